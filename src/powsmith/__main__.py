@@ -1,0 +1,5 @@
+"""`python -m powsmith` is the `powsmith` command."""
+
+from powsmith.cli import main
+
+main()

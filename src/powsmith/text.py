@@ -1,0 +1,75 @@
+"""Values as people type and read them."""
+
+_HEX_DIGITS = frozenset("0123456789abcdefABCDEF")
+
+
+def _hex_digits(text: str, what: str) -> str:
+    if not isinstance(text, str):
+        raise ValueError(f"{what} must be hex text, not {type(text).__name__}")
+    digits = text.strip()
+    if digits[:2] in ("0x", "0X"):
+        digits = digits[2:]
+    if not _HEX_DIGITS.issuperset(digits):
+        wrong = next(character for character in digits if character not in _HEX_DIGITS)
+        raise ValueError(f"{what} is not hex: it contains {wrong!a}")
+    return digits
+
+
+def hex_bytes(text: str, what: str, size: int | None = None) -> bytes:
+    """Read hex in either case, with or without `0x` and surrounding space. Errors name `what`."""
+    digits = _hex_digits(text, what)
+    if size is not None and len(digits) != 2 * size:
+        raise ValueError(f"{what} must be {2 * size} hex digits, not {len(digits)}")
+    if len(digits) % 2:
+        raise ValueError(f"{what} has an odd number of hex digits ({len(digits)})")
+    return bytes.fromhex(digits)
+
+
+def hex_number(text: str, what: str, bits: int) -> int:
+    """Read a big-endian hex number of at most `bits` bits; leading zeros may be left out."""
+    digits = _hex_digits(text, what)
+    if not 0 < len(digits) <= bits // 4:
+        raise ValueError(f"{what} must be 1 to {bits // 4} hex digits, not {len(digits)}")
+    return int(digits, 16)
+
+
+def byte_count(text: str) -> int:
+    """Read a size such as `512M`, `8 GiB` or `1.5gb`. Units are powers of 1024; a bare number is bytes."""
+    number = text.strip().upper().removesuffix("B").removesuffix("I")
+    power = "KMGT".find(number[-1:]) + 1 if number else 0
+    try:
+        size = int(float(number[:-1] if power else number) * (1 << 10 * power))
+    except (ValueError, OverflowError):
+        size = 0
+    if size <= 0:
+        raise ValueError(f"{text!a} is not a size such as 512M or 8G")
+    return size
+
+
+def printable(text: str, limit: int = 500) -> str:
+    """Outside text made safe for one line of a log or terminal: escapes shown, length bounded."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    return shown + "..." if len(text) > limit else shown
+
+
+def _scaled(value: float, base: int, units: tuple[str, ...]) -> str:
+    power = 0
+    while value >= base and power + 1 < len(units):
+        value /= base
+        power += 1
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {units[power]}"
+
+
+def show_rate(hashes_per_second: float) -> str:
+    return _scaled(hashes_per_second, 1000, ("H/s", "kH/s", "MH/s", "GH/s", "TH/s", "PH/s"))
+
+
+def show_size(size: float) -> str:
+    return _scaled(size, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
+
+
+def show_duration(seconds: float) -> str:
+    for unit, length in (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= length * (1 if unit == "s" else 2):
+            return f"{seconds / length:,.1f} {unit}"
+    return f"{seconds * 1000:.3g} ms"
