@@ -42,7 +42,8 @@ class Monitor:
             raise ValueError(f"the temperature limit must be degrees above 0, not {temperature_limit:g}")
         if duty < 1:
             engine.throttle(duty)
-        self._engine, self._title, self._fields, self._log_seconds = engine, title, fields, log_seconds
+        self._engine, self._title, self._log_seconds = engine, title, log_seconds
+        self.fields = fields
         self._thermostat = heat.Thermostat(engine, temperature_limit, duty) if temperature_limit else None
         self._meter = Meter()
         self.readings: list[Reading] = []
@@ -93,7 +94,7 @@ class Monitor:
         return lines + self._field_lines()
 
     def _field_lines(self) -> list[str]:
-        return [printable(f"{label}: {text}") for label, text in self._fields().items()]
+        return [printable(f"{label}: {text}") for label, text in self.fields().items()]
 
     @contextlib.asynccontextmanager
     async def showing(self) -> AsyncIterator[None]:
@@ -130,7 +131,7 @@ class Monitor:
             from powsmith.monitor.view import live_view
 
             with live_view(self._title) as draw:
-                yield lambda: draw(self.elapsed, self.readings, self._fields())
+                yield lambda: draw(self.elapsed, self.readings, self.fields())
             return
         due = self._log_seconds
 

@@ -1,0 +1,6 @@
+"""Webcash mining into a wallet that the reference client can spend.
+
+`tokens` and `protocol` are the rules, with no file, socket or clock. `wallet` and `journal` are the two
+files, and `client` is the server. `settle` turns a solution into a coin, in an order that survives a crash
+at any point, on secrets that `depths` keeps within reach of recovery. `miner` and `upkeep` are the commands.
+"""

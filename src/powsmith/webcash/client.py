@@ -1,0 +1,153 @@
+"""The Webcash server, over HTTP."""
+
+import asyncio
+import contextlib
+import email.utils
+import functools
+import itertools
+import json
+import logging
+import math
+import random
+import time
+import urllib.parse
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import TypeVar
+
+import aiohttp
+
+from powsmith import __version__
+from powsmith.monitor import Address
+from powsmith.text import show_duration
+from powsmith.webcash import protocol
+from powsmith.webcash.protocol import Health, Target, Unclear
+from powsmith.webcash.storage import StorageError
+from powsmith.webcash.tokens import Token
+
+log = logging.getLogger(__name__)
+
+_LARGEST_REPLY = 1 << 20
+_SKEW_SECONDS = 30  # Less than this is the header's rounding and the reply's journey, not a wrong clock.
+_T = TypeVar("_T")
+
+
+def pause_after(failures: int) -> float:
+    """Doubles from a quarter of a second to a minute. The jitter keeps miners from returning together."""
+    return min(60.0, 0.25 * 2.0 ** min(failures - 1, 10)) * random.uniform(0.8, 1)
+
+
+async def persist(action: Callable[[], Awaitable[_T]], tries: int | None = None) -> _T:
+    """Repeat `action` while the server or the disk fails it: for ever, or `tries` times."""
+    failures = itertools.count(1)
+    while True:
+        try:
+            return await action()
+        except (Unclear, StorageError) as error:
+            if (failure := next(failures)) == tries:
+                raise
+            pause = pause_after(failure)
+            log.warning("%s; next try in %s", error, show_duration(pause))
+        await asyncio.sleep(pause)
+
+
+def site_root(url: str) -> str:
+    """Errors do not quote `url`, which may hold a password."""
+    try:
+        parts = urllib.parse.urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and parts.port != 0 and not (parts.query or parts.fragment)
+    except ValueError:
+        valid = False
+    if not valid or not parts.hostname or parts.username is not None:
+        raise ValueError("the server must be given as https://HOST[:PORT], or http://HOST[:PORT] for a test")
+    if parts.scheme == "http" and not Address(parts.hostname, 0).is_loopback:
+        raise ValueError("secrets would cross the network unencrypted: http:// is for loopback, use https://")
+    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/api/v1')}"
+
+
+class Server:
+    """Every request either succeeds or raises `Unclear`, with a message that holds no secret."""
+
+    _session: aiohttp.ClientSession
+
+    def __init__(self, url: str, timeout: float) -> None:
+        if not 0 < timeout < math.inf:
+            raise ValueError(f"the timeout must be a positive number of seconds, not {timeout:g}")
+        self.url, self._timeout = site_root(url), timeout
+        self.target: Target | None = None  # The latest one fetched.
+        self._target_holds = False
+        self.skew = 0.0  # How far the server's clock is ahead of this machine's.
+        self.on_target: Callable[[], None] = lambda: None
+
+    @contextlib.asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        headers = {"User-Agent": f"powsmith/{__version__}", "Content-Type": "application/json"}
+        timeout = aiohttp.ClientTimeout(total=self._timeout)
+        async with aiohttp.ClientSession(headers=headers, timeout=timeout) as self._session:
+            yield
+
+    def now(self) -> float:
+        return time.time() + self.skew
+
+    async def fetch_target(self) -> Target:
+        target, date = await self._call("target", None, protocol.read_target)
+        if fields := email.utils.parsedate_tz(date):
+            with contextlib.suppress(ValueError, OverflowError):
+                self._set_skew(email.utils.mktime_tz(fields) - time.time())
+        self.target, self._target_holds = target, True
+        self.on_target()
+        return target
+
+    async def current_target(self) -> Target:
+        """The latest one fetched, unless a report since then suggests that it has changed."""
+        return self.target if self.target and self._target_holds else await self.fetch_target()
+
+    async def report(self, preimage: str) -> None:
+        self._target_holds = False
+        bits, _ = await self._call("mining_report", protocol.report_request(preimage), protocol.read_report)
+        self._target_holds = self.target is not None and bits in (None, self.target.bits)
+
+    async def replace(self, old: Token, new: Token) -> None:
+        await self._call("replace", protocol.replace_request(old, new), protocol.read_success)
+
+    async def health(self, secrets: Sequence[str], tries: int = 1) -> list[Health]:
+        """One answer for each secret, in order. Only hashes are sent. Each batch gets `tries`."""
+        answers = []
+        for start in range(0, len(secrets), protocol.HEALTH_BATCH):
+            batch = secrets[start : start + protocol.HEALTH_BATCH]
+            read = functools.partial(protocol.read_health, batch)
+            ask = functools.partial(self._call, "health_check", protocol.health_request(batch), read)
+            answers += (await persist(ask, tries))[0]
+        return answers
+
+    def _set_skew(self, skew: float) -> None:
+        changed = abs(skew - self.skew) >= _SKEW_SECONDS
+        if changed:
+            self.skew = skew if abs(skew) >= _SKEW_SECONDS else 0.0
+        if changed and self.skew:
+            log.warning("the server's clock is %s; timestamps follow the server", show_skew(skew))
+
+    async def _call(self, name: str, request: object, read: Callable[[int, bytes], _T]) -> tuple[_T, str]:
+        """Return the reply's meaning and its Date header."""
+        method, data = ("GET", None) if request is None else ("POST", json.dumps(request).encode())
+        try:
+            # A redirect would hand the secrets to whatever it names.
+            url = f"{self.url}/api/v1/{name}"
+            async with self._session.request(method, url, data=data, allow_redirects=False) as reply:
+                body = bytearray()
+                async for chunk in reply.content.iter_any():
+                    body += chunk
+                    if len(body) > _LARGEST_REPLY:
+                        raise ValueError("it is over 1 MiB")
+            return read(reply.status, bytes(body)), reply.headers.get("Date", "")
+        except Unclear as error:
+            raise type(error)(f"{name}: {error}") from None
+        except TimeoutError:
+            raise Unclear(f"{name}: no answer in {self._timeout:g} s") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unclear(f"{name}: {protocol.redacted(str(error) or type(error).__name__)}") from None
+        except (ValueError, RecursionError) as error:
+            raise Unclear(f"{name}: the reply makes no sense: {protocol.redacted(str(error))}") from None
+
+
+def show_skew(skew: float) -> str:
+    return f"{show_duration(abs(skew))} {'ahead of' if skew > 0 else 'behind'} this machine's"
