@@ -1,0 +1,148 @@
+"""The graph: one node type, and what each plain operation means."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from enum import StrEnum, auto
+from functools import cache
+from itertools import count
+from operator import attrgetter
+from typing import Any
+
+# A node's stage is the set of things it depends on. Work is done where its stage first allows.
+JOB, LANE, STEP = 1, 2, 4
+OUTSIDE_LOOPS = JOB | LANE | STEP
+INDEX = -1  # The key under which a loop carries its iteration number.
+
+
+def loop_bit(level: int) -> int:
+    """The stage of whatever depends on the variables of the loop at this nesting level."""
+    return 8 << level
+
+
+class Op(StrEnum):
+    CONST = auto()  # imm: the value
+    INPUT = auto()  # imm: its name
+    FETCH = auto()  # (index): a word of the launch's read-only data
+    TABLE = auto()  # (index); imm: the constants
+
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    DIV = auto()  # imm: the divisor
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    NOT = auto()
+    SHL = auto()  # imm: the distance, as for SHR, ROTR and FUNNEL
+    SHR = auto()
+    ROTR = auto()
+    BSWAP = auto()  # of 32 bits
+    EQ = auto()  # Conditions are words of one bit.
+    LT = auto()
+    SELECT = auto()  # (condition, if true, if false)
+    LOW = auto()
+    HIGH = auto()
+    JOIN = auto()  # (low, high)
+
+    # Only passes make these.
+    FUNNEL = auto()  # (low, high): the low word of the pair shifted right
+    LOGIC = auto()  # (a, b, c); imm: the truth table, indexed by the bits abc
+    MAD = auto()  # a * b + c
+
+    # These give several words, each taken out by a PICK.
+    LOOP = auto()  # (count, *initial, *next); imm: (level, keys)
+    SWEEP = auto()  # (condition, *initial, *next, *effects); imm: (level, keys). A loop that can pause.
+    LOAD = auto()  # (condition, row, *otherwise); imm: a number of its own, so that effects never merge
+    NATIVE = auto()  # (*words); imm: a machine instruction
+    PICK = auto()  # imm: the key or position
+    CARRIED = auto()  # imm: (level, key). A loop's variable, as its body sees it.
+    STORE = auto()  # (condition, row, *words)
+    PREFETCH = auto()  # (condition, row)
+
+
+# Python expressions over the arguments a, b, c, the immediate i, the width n and its mask m.
+MEANING = {
+    Op.TABLE: "{i}[{a}]",
+    Op.ADD: "({a} + {b}) & {m}",
+    Op.SUB: "({a} - {b}) & {m}",
+    Op.MUL: "({a} * {b}) & {m}",
+    Op.DIV: "{a} // {i}",
+    Op.AND: "{a} & {b}",
+    Op.OR: "{a} | {b}",
+    Op.XOR: "{a} ^ {b}",
+    Op.NOT: "{a} ^ {m}",
+    Op.SHL: "({a} << {i}) & {m}",
+    Op.SHR: "{a} >> {i}",
+    Op.ROTR: "({a} >> {i} | {a} << ({n} - {i})) & {m}",
+    Op.BSWAP: "int.from_bytes(({a}).to_bytes(4, 'little'), 'big')",
+    Op.EQ: "int({a} == {b})",
+    Op.LT: "int({a} < {b})",
+    Op.SELECT: "{b} if {a} else {c}",
+    Op.LOW: "{a} & {m}",
+    Op.HIGH: "{a} >> 32",
+    Op.JOIN: "{a} | {b} << 32",
+    Op.FUNNEL: "({a} | {b} << 32) >> {i} & {m}",
+    Op.LOGIC: "sum(({i} >> (({a} >> k & 1) * 4 + ({b} >> k & 1) * 2 + ({c} >> k & 1)) & 1) << k"
+    " for k in range({n}))",
+    Op.MAD: "({a} * {b} + {c}) & {m}",
+}
+
+
+@cache
+def meaning(op: Op) -> Callable[..., int]:
+    """The operation as a function of (width, mask, immediate, *arguments)."""
+    body = MEANING[op].format(**{name: name for name in "abcimn"})
+    function: Callable[..., int] = eval(f"lambda n, m, i, a, b=0, c=0: {body}")
+    return function
+
+
+_serials = count()
+
+
+class Node:
+    """One operation. `serial` is the order of creation, so arguments always come before their users."""
+
+    __slots__ = ("args", "bits", "imm", "op", "serial", "stage")
+
+    def __init__(
+        self, op: Op, bits: int, args: tuple["Node", ...] = (), imm: Any = None, stage: int = 0
+    ) -> None:
+        for arg in args:
+            stage |= arg.stage
+        if op in _LOOPS:
+            stage &= ~loop_bit(imm[0])
+        self.op, self.bits, self.args, self.imm, self.stage = op, bits, args, imm, stage
+        self.serial = next(_serials)
+
+    def __repr__(self) -> str:
+        return f"<{self.op}{self.bits} #{self.serial}>"
+
+
+_LOOPS = frozenset({Op.LOOP, Op.SWEEP})
+EFFECTS = frozenset({Op.LOAD, Op.STORE, Op.PREFETCH})
+
+
+def const(value: int, bits: int) -> Node:
+    return Node(Op.CONST, bits, (), value & ((1 << bits) - 1))
+
+
+def carried(level: int, key: int, bits: int) -> Node:
+    return Node(Op.CARRIED, bits, (), (level, key), loop_bit(level))
+
+
+def loop_parts(loop: Node) -> tuple[Node, Sequence[Node], Sequence[Node], Sequence[Node]]:
+    """A LOOP's or SWEEP's count or condition, initial values, next values and effects."""
+    size = len(loop.imm[1])
+    control, *rest = loop.args
+    return control, rest[:size], rest[size : 2 * size], rest[2 * size :]
+
+
+def ordered(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
+    """All that `roots` need, short of `known`, in the order written. The rest is dead code."""
+    found: set[Node] = set()
+    stack = list(roots)
+    while stack:
+        node = stack.pop()
+        if node not in found and node not in known:
+            found.add(node)
+            stack += node.args
+    return sorted(found, key=attrgetter("serial"))

@@ -1,0 +1,96 @@
+"""What a graph means. Every pass and renderer is tested against this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from powsmith.compiler.graph import (
+    INDEX,
+    JOB,
+    MEANING,
+    OUTSIDE_LOOPS,
+    Node,
+    Op,
+    loop_bit,
+    loop_parts,
+    meaning,
+    ordered,
+)
+from powsmith.compiler.words import Word, u32
+
+
+class _Run:
+    def __init__(self, inputs: Mapping[str, int], data: Sequence[int]) -> None:
+        self.inputs, self.data = inputs, data
+        self.variables: dict[int, dict[int, int]] = {}
+        self.pad: dict[int, Sequence[int]] = {}
+
+    def values(self, roots: Sequence[Node], known: dict[Node, Any], stages: int) -> list[Any]:
+        for node in ordered(roots, known):
+            if not node.stage & ~stages:
+                is_loop = node.op in (Op.LOOP, Op.SWEEP)
+                known[node] = (
+                    self.loop(node, known, stages)
+                    if is_loop
+                    else self.one(node, [known[a] for a in node.args])
+                )
+        return [known[root] for root in roots]
+
+    def loop(self, node: Node, known: dict[Node, Any], stages: int) -> dict[int, int]:
+        level, keys = node.imm
+        control, initial, following, effects = loop_parts(node)
+        state = {INDEX: 0, **{key: known[value] for key, value in zip(keys, initial, strict=True)}}
+        stages |= loop_bit(level)
+        while True:
+            self.variables[level], inner = state, dict(known)
+            [limit] = self.values([control], inner, stages)
+            if not (state[INDEX] < limit if node.op is Op.LOOP else limit):
+                return state
+            results = self.values([*following, *effects], inner, stages)
+            state = {INDEX: state[INDEX] + 1, **dict(zip(keys, results, strict=False))}
+
+    def one(self, node: Node, args: list[Any]) -> Any:
+        match node.op:
+            case Op.CONST:
+                return node.imm
+            case Op.INPUT:
+                return self.inputs[node.imm]
+            case Op.FETCH:
+                return self.data[args[0]]
+            case Op.CARRIED:
+                return self.variables[node.imm[0]][node.imm[1]]
+            case Op.PICK:
+                return args[0][node.imm]
+            case Op.NATIVE:
+                quads = [[u32(value) for value in args[k : k + 4]] for k in range(0, len(args), 4)]
+                return [int(word) for word in node.imm.meaning(*quads)]
+            case Op.LOAD:
+                return self.pad[args[1]] if args[0] else args[2:]
+            case Op.STORE | Op.PREFETCH:
+                if args[0] and node.op is Op.STORE:
+                    self.pad[args[1]] = args[2:]
+                return None
+        return meaning(node.op)(node.bits, (1 << node.bits) - 1, node.imm, *args)
+
+
+def interpret(roots: Sequence[Node], inputs: Mapping[str, int], data: Sequence[int] = ()) -> list[int]:
+    """The roots' values for one lane, given each INPUT by name and the words that FETCH reads."""
+    return _Run(inputs, data).values(roots, {}, OUTSIDE_LOOPS)
+
+
+def on_ints(
+    function: Callable[[list[Word]], Sequence[Word]], size: int, bits: int
+) -> Callable[..., list[int]]:
+    """A loop-free function of `size` words as straight Python on ints, for work that the host does often."""
+    names = [f"x{k}" for k in range(size)]
+    roots = [word.node for word in function([Word(Node(Op.INPUT, bits, (), name, JOB)) for name in names])]
+    lines, spelt = [f"def function({', '.join(names)}):"], {}
+    for node in ordered(roots):
+        spelt[node] = f"v{node.serial}" if node.args else str(node.imm)
+        if node.args:
+            args = dict(zip("abc", (spelt[arg] for arg in node.args), strict=False))
+            value = MEANING[node.op].format(i=node.imm, n=node.bits, m=(1 << node.bits) - 1, **args)
+            lines.append(f"    {spelt[node]} = {value}")
+    lines.append(f"    return [{', '.join(spelt[root] for root in roots)}]")
+    scope: dict[str, Callable[..., list[int]]] = {}
+    exec("\n".join(lines), scope)
+    return scope["function"]

@@ -1,0 +1,45 @@
+"""Machine instructions over groups of four words, which a hash may use where the device has them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from powsmith.compiler.graph import Node, Op
+from powsmith.compiler.words import Word
+
+_features: ContextVar[frozenset[str]] = ContextVar("features", default=frozenset())
+
+
+@contextmanager
+def using(features: frozenset[str]) -> Iterator[None]:
+    token = _features.set(features)
+    try:
+        yield
+    finally:
+        _features.reset(token)
+
+
+def available(feature: str) -> bool:
+    """Whether the kernel being traced is for a CPU with this feature, as LLVM names it."""
+    return feature in _features.get()
+
+
+class Instruction(NamedTuple):
+    """`name` is an LLVM intrinsic or opcode. `meaning` computes the same from plain word operations."""
+
+    name: str
+    meaning: Callable[..., Sequence[Word]]
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __call__(self, *quads: Sequence[Word]) -> list[Word]:
+        nodes = tuple(word.node for quad in quads for word in quad)
+        if all(node.op is Op.CONST for node in nodes):
+            return list(self.meaning(*quads))
+        result = Node(Op.NATIVE, 0, nodes, self)
+        return [Word(Node(Op.PICK, 32, (result,), place)) for place in range(4)]
+
+
+add_quads = Instruction("add", lambda a, b: [x + y for x, y in zip(a, b, strict=True)])

@@ -1,0 +1,42 @@
+"""The passes, in order. Each maps a graph's roots to roots with the same meaning."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from powsmith.compiler.graph import Node
+from powsmith.compiler.passes.logic import fuse_logic
+from powsmith.compiler.passes.pipes import balance_pipes, factor_rotations
+from powsmith.compiler.passes.regroup import regroup
+from powsmith.compiler.passes.rewrite import share
+from powsmith.compiler.passes.split import split_words
+
+Pass = Callable[[Sequence[Node]], list[Node]]
+
+
+class Machine(NamedTuple):
+    """What a target's instructions can do, as far as the passes care."""
+
+    wide: bool = True  # Every operation exists for 64 bits.
+    wide_add: bool = True  # At least addition does, or there is an add with carry.
+    ternary: bool = False  # Any bitwise function of three words is one instruction.
+    rotate_add: bool = False  # `rotr(x) + y` is one instruction.
+    multiplier_pipe: bool = False  # Multiply-adds issue beside the other integer instructions.
+
+
+def passes(machine: Machine) -> dict[str, Pass]:
+    chosen: list[tuple[str, Pass, bool]] = [
+        ("regroup", regroup, True),
+        ("split words", partial(split_words, keep_add=machine.wide_add), not machine.wide),
+        ("factor rotations", factor_rotations, machine.rotate_add),
+        ("fuse logic", fuse_logic, machine.ternary),
+        ("balance pipes", balance_pipes, machine.multiplier_pipe),
+    ]
+    return {name: function for name, function, wanted in chosen if wanted}
+
+
+def optimise(roots: Sequence[Node], machine: Machine) -> list[Node]:
+    improved = share(roots)
+    for function in passes(machine).values():
+        improved = share(function(improved))
+    return improved

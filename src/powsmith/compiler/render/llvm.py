@@ -1,0 +1,269 @@
+"""LLVM IR for CPUs and WebAssembly.
+
+The entry point is `search(tasks, results, state, pad)`, four pointers. A value is a vector only if it depends
+on the lane. A vector wider than the machine's is split by LLVM, which interleaves independent streams.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from powsmith.compiler.graph import Node, Op
+from powsmith.compiler.render.transpose import transpose
+from powsmith.compiler.words import Word
+from powsmith.compiler.writer import Builtin, Space, Value, Writer
+
+_OPCODES = {Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
+_BY_CONSTANT = {Op.DIV: "udiv", Op.SHL: "shl", Op.SHR: "lshr", Op.NOT: "xor"}
+_COMPARISONS = {Op.EQ: "eq", Op.LT: "ult"}
+
+
+def vector_type(size: int, bits: int = 32) -> str:
+    return f"<{size} x i{bits}>"
+
+
+class LlvmWriter(Writer):
+    max_rows = 64
+
+    def __init__(self, width: int, streaming: bool = False, attributes: str = "") -> None:
+        """With `streaming`, scratchpad rows are written past the caches."""
+        super().__init__()
+        self.width = self.interleave = width
+        self.streaming, self.attributes = streaming, attributes
+        self._declarations: dict[str, None] = {}
+        self._allocations: list[str] = []
+        self._exits: list[str] = []
+
+    def type(self, bits: int, vector: bool) -> str:
+        return vector_type(self.width, bits) if vector else f"i{bits}"
+
+    def let(self, expression: str) -> str:
+        name = self.name("%v")
+        self.lines.append(f"  {name} = {expression}")
+        return name
+
+    def typed(self, value: Value, vector: bool | None = None) -> str:
+        """The value after its type, repeated over the lanes if a vector is wanted."""
+        kind = self.type(value.bits, value.vector if vector is None else vector)
+        return f"{kind} {self._splat(value) if vector and not value.vector else value.text}"
+
+    def _splat(self, value: Value) -> str:
+        scalar, kind = self.typed(value), self.type(value.bits, True)
+        if not value.text.startswith("%"):
+            return f"splat ({scalar})"
+        one = self.let(f"insertelement {kind} poison, {scalar}, i32 0")
+        return self.let(f"shufflevector {kind} {one}, {kind} poison, {self.type(32, True)} zeroinitializer")
+
+    def call(self, kind: str, function: str, args: Sequence[str]) -> str:
+        kinds = ", ".join(arg[: arg.index(">") + 1] if arg[0] == "<" else arg.split()[0] for arg in args)
+        self._declarations[f"declare {kind} @{function}({kinds})"] = None
+        call = f"call {kind} @{function}({', '.join(args)})"
+        if kind != "void":
+            return self.let(call)
+        self.lines.append(f"  {call}")
+        return ""
+
+    def shuffle(self, size: int, a: str, b: str, picks: Sequence[int], bits: int = 32) -> str:
+        kind, mask = vector_type(size, bits), ", ".join(f"i32 {pick}" for pick in picks)
+        return self.let(f"shufflevector {kind} {a}, {kind} {b}, {vector_type(len(picks))} <{mask}>")
+
+    def constant(self, value: int, bits: int) -> Value:
+        return Value(str(value), bits)
+
+    def operation(self, node: Node, args: list[Value]) -> Value | list[Value]:
+        vector = any(arg.vector for arg in args)
+        if node.op in (Op.FETCH, Op.TABLE):
+            return self._lookup(
+                "%tasks" if node.op is Op.FETCH else f"@{self.table(node)}", args[0], node.bits
+            )
+        if node.op is Op.LOGIC:
+            return self._logic(args, node.imm, node.bits)
+        return Value(self._plain(node, [self.typed(arg, vector) for arg in args], vector), node.bits, vector)
+
+    def _plain(self, node: Node, args: list[str], vector: bool) -> str:
+        op, kind = node.op, self.type(node.bits, vector)
+        suffix = f"v{self.width}i{node.bits}" if vector else f"i{node.bits}"
+
+        def number(value: int, bits: int = node.bits) -> str:
+            return f"splat (i{bits} {value})" if vector else str(value)
+
+        if op in _OPCODES or op in _COMPARISONS:
+            opcode = _OPCODES.get(op) or f"icmp {_COMPARISONS[op]}"
+            second = args[1].removeprefix(self.type(node.args[1].bits, vector))
+            return self.let(f"{opcode} {args[0]},{second}")
+        if op in _BY_CONSTANT:
+            return self.let(f"{_BY_CONSTANT[op]} {args[0]}, {number(-1 if op is Op.NOT else node.imm)}")
+        match op:
+            case Op.ROTR:
+                return self.call(
+                    kind, f"llvm.fshr.{suffix}", [args[0], args[0], f"{kind} {number(node.imm)}"]
+                )
+            case Op.BSWAP:
+                return self.call(kind, f"llvm.bswap.{suffix}", args)
+            case Op.SELECT:
+                return self.let(f"select {', '.join(args)}")
+            case Op.LOW:
+                return self.let(f"trunc {args[0]} to {kind}")
+            case Op.HIGH:
+                high = self.let(f"lshr {args[0]}, {number(32, 64)}")
+                return self.let(f"trunc {self.type(64, vector)} {high} to {kind}")
+            case Op.JOIN:
+                low, high = (self.let(f"zext {arg} to {kind}") for arg in args)
+                return self.let(f"or {kind} {low}, {self.let(f'shl {kind} {high}, {number(32)}')}")
+        raise AssertionError(f"no LLVM form of {op}")
+
+    def _logic(self, args: list[Value], table: int, bits: int) -> Value:
+        size = 512 // bits
+        if not any(arg.vector for arg in args) or self.width % size:
+            return self.value(_by_cases(table, [self.word(arg) for arg in args]))
+        # Unlike other operations, an intrinsic is not split to the machine's width for us.
+        kind, wide = vector_type(size, bits), self.type(bits, True)
+        whole = [self.typed(arg, True).removeprefix(wide + " ") for arg in args]
+        function = f"llvm.x86.avx512.pternlog.{'d' if bits == 32 else 'q'}.512"
+        result = "poison"
+        for start in range(0, self.width, size):
+            place = range(start, start + size)
+            parts = [f"{kind} {self.shuffle(self.width, arg, 'poison', place, bits)}" for arg in whole]
+            part = self.call(kind, function, [*parts, f"i32 {table}"])
+            insert = f"llvm.vector.insert.v{self.width}i{bits}.v{size}i{bits}"
+            result = self.call(wide, insert, [f"{wide} {result}", f"{kind} {part}", f"i64 {start}"])
+        return Value(result, bits, True)
+
+    def _address(self, base: str, index: Value, element: str = "i32") -> str:
+        offset = self.let(f"zext {self.typed(index)} to i64")
+        return self.let(f"getelementptr {element}, ptr {base}, i64 {offset}")
+
+    def _lanes(self, value: Value) -> list[Value]:
+        typed = self.typed(value, True)
+        return [Value(self.let(f"extractelement {typed}, i32 {k}"), value.bits) for k in range(self.width)]
+
+    def _lookup(self, base: str, index: Value, bits: int) -> Value:
+        if not index.vector:
+            return Value(self.let(f"load i{bits}, ptr {self._address(base, index, f'i{bits}')}"), bits)
+        result = "poison"
+        for k, lane in enumerate(self._lanes(index)):
+            entry = self.typed(self._lookup(base, lane, bits))
+            result = self.let(f"insertelement {self.type(bits, True)} {result}, {entry}, i32 {k}")
+        return Value(result, bits, True)
+
+    def declare(self, initial: Value, vector: bool) -> Value:
+        variable = Value(self.name("%var"), initial.bits, vector)
+        self._allocations.append(f"  {variable.text} = alloca {self.type(initial.bits, vector)}")
+        self.assign(variable, initial)
+        return variable
+
+    def read(self, variable: Value) -> Value:
+        kind = self.type(variable.bits, variable.vector)
+        return variable._replace(text=self.let(f"load {kind}, ptr {variable.text}"))
+
+    def assign(self, variable: Value, value: Value) -> None:
+        self.lines.append(f"  store {self.typed(value, variable.vector)}, ptr {variable.text}")
+
+    @contextmanager
+    def branch(self, condition: Value) -> Iterator[None]:
+        then, end = self.name("then"), self.name("end")
+        self.lines += [f"  br i1 {condition.text}, label %{then}, label %{end}", f"{then}:"]
+        yield
+        self.lines += [f"  br label %{end}", f"{end}:"]
+
+    @contextmanager
+    def repeat(self) -> Iterator[None]:
+        top = self.name("loop")
+        self._exits.append(self.name("done"))
+        self.lines += [f"  br label %{top}", f"{top}:"]
+        yield
+        self.lines += [f"  br label %{top}", f"{self._exits.pop()}:"]
+
+    def break_if(self, condition: Value) -> None:
+        onward = self.name("on")
+        self.lines += [f"  br i1 {condition.text}, label %{self._exits[-1]}, label %{onward}", f"{onward}:"]
+
+    def special(self, which: Builtin) -> Value:
+        if which in (Builtin.LANE, Builtin.PAD_LANE):
+            return Value(f"<{', '.join(f'i32 {k}' for k in range(self.width))}>", 32, True)
+        return Value(str({Builtin.LANES: self.width, Builtin.THREAD: 0, Builtin.THREADS: 1}[which]), 32)
+
+    def any_lane(self, condition: Word) -> Word:
+        value = self.value(condition)
+        if value.vector:
+            value = Value(self.call("i1", f"llvm.vector.reduce.or.v{self.width}i1", [self.typed(value)]), 1)
+        return self.word(value)
+
+    def element(self, word: Word, lane: Word) -> Word:
+        whole, index = self.typed(self.value(word), True), self.typed(self.value(lane))
+        return self.word(Value(self.let(f"extractelement {whole}, {index}"), word.bits))
+
+    def memory_load(self, space: Space, index: Value, vector: bool) -> Value:
+        kind = ("volatile " if space is Space.RESULTS else "") + self.type(32, vector)
+        return Value(self.let(f"load {kind}, ptr {self._address(f'%{space}', index)}"), 32, vector)
+
+    def memory_store(self, space: Space, index: Value, value: Value, vector: bool) -> None:
+        typed = ("volatile " if space is Space.RESULTS else "") + self.typed(value, vector)
+        self.lines.append(f"  store {typed}, ptr {self._address(f'%{space}', index)}")
+
+    def atomic_add(self, index: Value, amount: Value) -> Value:
+        address = self._address("%results", index)
+        return Value(self.let(f"atomicrmw add ptr {address}, {self.typed(amount)} monotonic"), 32)
+
+    def barrier(self) -> None:
+        """Each thread has a table of its own."""
+
+    def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
+        """A lane's row is contiguous, so that it is whole cache lines; vectors are transposed on the way."""
+        if op is Op.STORE and when:
+            with self.branch(when):
+                return self.scratchpad(op, None, row, words)
+        kind, width = self.type(32, True), self.width
+        rows = [self._address("%pad", lane, f"[{self.row_words} x i32]") for lane in self._lanes(row)]
+        loaded: list[Value] = []
+        for start in range(0, self.row_words, 16 if op is Op.PREFETCH else width):
+            places = [self._address(address, Value(str(start), 32)) for address in rows]
+            if op is Op.PREFETCH:
+                for place in places:
+                    self.call("void", "llvm.prefetch.p0", [f"ptr {place}", "i32 0", "i32 2", "i32 1"])
+            elif op is Op.LOAD:
+                square = transpose([self.let(f"load {kind}, ptr {place}") for place in places], self.shuffle)
+                loaded += [Value(text, 32, True) for text in square]
+            else:
+                square = [self.typed(word, True).removeprefix(kind + " ") for word in words[start:][:width]]
+                hint = ", !nontemporal !0" if self.streaming else ""
+                for text, place in zip(transpose(square, self.shuffle), places, strict=True):
+                    self.lines.append(f"  store {kind} {text}, ptr {place}{hint}")
+        if op is Op.LOAD and when:
+            choices = [
+                f"{self.typed(when)}, {self.typed(a)}, {self.typed(b, True)}"
+                for a, b in zip(loaded, words, strict=True)
+            ]
+            return [Value(self.let(f"select {choice}"), 32, True) for choice in choices]
+        return loaded
+
+    def source(self) -> str:
+        tables = [
+            f"@{name} = private constant [{len(values)} x i{bits}] "
+            f"[{', '.join(f'i{bits} {value}' for value in values)}]"
+            for (values, bits), name in self.tables.items()
+        ]
+        return "\n".join(
+            [
+                *tables,
+                "define void @search(ptr noalias %tasks, ptr %results, ptr noalias %state, ptr noalias %pad) #0 {",
+                f"  %rows = alloca [{self.row_table_words} x i32], align 16",
+                *self._allocations,
+                *self.lines,
+                "  ret void",
+                "}",
+                *self._declarations,
+                f'attributes #0 = {{ nounwind "min-legal-vector-width"="512" {self.attributes} }}',
+                "!0 = !{i32 1}",
+                "",
+            ]
+        )
+
+
+def _by_cases(table: int, words: list[Word]) -> Word:
+    """A truth table as two-input operations (Davio's expansion), for values that are no full vector."""
+    first, *rest = words
+    half = 1 << len(rest)
+    without, within = table & (1 << half) - 1, table >> half
+    if not rest:
+        return (first & -(without ^ within)) ^ -without
+    return _by_cases(without, rest) ^ (first & _by_cases(without ^ within, rest))

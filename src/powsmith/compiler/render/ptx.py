@@ -1,0 +1,232 @@
+"""PTX, which NVIDIA's driver compiles by itself.
+
+The entry point is `search(tasks, results, state, pad, one)`: four addresses and the number 1.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from powsmith.compiler.graph import Node, Op
+from powsmith.compiler.passes import Machine
+from powsmith.compiler.passes.pipes import ONE
+from powsmith.compiler.words import Word
+from powsmith.compiler.writer import Builtin, Space, Value, Writer
+
+NVIDIA = Machine(wide=False, ternary=True, rotate_add=True, multiplier_pipe=True)
+
+# d is the result, b and u its type as bits and as a number, i the immediate.
+_INSTRUCTIONS = {
+    Op.ADD: "add.{u} {d}, {0}, {1}",
+    Op.SUB: "sub.{u} {d}, {0}, {1}",
+    Op.MUL: "mul.lo.{u} {d}, {0}, {1}",
+    Op.MAD: "mad.lo.{u} {d}, {0}, {1}, {2}",
+    Op.DIV: "div.{u} {d}, {0}, {i}",
+    Op.AND: "and.{b} {d}, {0}, {1}",
+    Op.OR: "or.{b} {d}, {0}, {1}",
+    Op.XOR: "xor.{b} {d}, {0}, {1}",
+    Op.NOT: "not.{b} {d}, {0}",
+    Op.LOGIC: "lop3.b32 {d}, {0}, {1}, {2}, {i}",
+    Op.SHL: "shl.b32 {d}, {0}, {i}",
+    Op.SHR: "shr.u32 {d}, {0}, {i}",
+    Op.ROTR: "shf.r.wrap.b32 {d}, {0}, {0}, {i}",
+    Op.FUNNEL: "shf.r.wrap.b32 {d}, {0}, {1}, {i}",
+    Op.BSWAP: "prmt.b32 {d}, {0}, 0, 0x0123",
+    Op.EQ: "setp.eq.u32 {d}, {0}, {1}",
+    Op.LT: "setp.lt.u32 {d}, {0}, {1}",
+    Op.SELECT: "selp.b32 {d}, {1}, {2}, {0}",
+    Op.LOW: "mov.b64 {{{d}, _}}, {0}",
+    Op.HIGH: "mov.b64 {{_, {d}}}, {0}",
+    Op.JOIN: "mov.b64 {d}, {{{0}, {1}}}",
+}
+_TYPES = {1: "pred", 32: "b32", 64: "b64"}
+_REGISTERS = {1: "%p", 32: "%r", 64: "%d"}
+_SPACES = {Space.RESULTS: "volatile.global", Space.ROWS: "shared", Space.STATE: "global"}
+_WARP = "0xffffffff"
+
+
+def _quads(values: Sequence[Value]) -> list[str]:
+    return ["{" + ", ".join(v.text for v in values[k : k + 4]) + "}" for k in range(0, len(values), 4)]
+
+
+class PtxWriter(Writer):
+    interleave = 32
+
+    def __init__(self, threads: int, blocks: int = 1, patient: bool = False) -> None:
+        """For `blocks` workgroups of `threads` on each multiprocessor, which sets the registers' budget."""
+        super().__init__()
+        self.threads, self.blocks, self.patient = threads, blocks, patient
+        self.inputs[ONE] = Value("%one", 32)
+        self._exits: list[str] = []
+        self._exchange_words = 0
+
+    def put(self, instruction: str, when: Value | None = None) -> None:
+        self.lines.append(f"  {f'@{when.text} ' if when else ''}{instruction};")
+
+    def register(self, bits: int) -> Value:
+        return Value(self.name(_REGISTERS[bits]), bits)
+
+    def let(self, bits: int, opcode: str, *operands: object) -> Value:
+        result = self.register(bits)
+        self.put(f"{opcode} {', '.join(map(str, (result.text, *operands)))}")
+        return result
+
+    def _address(self, base: str, index: Value, scale: int = 4) -> str:
+        return self.let(64, "mad.wide.u32", index.text, scale, base).text
+
+    def constant(self, value: int, bits: int) -> Value:
+        return self.let(1, "setp.eq.u32", value, 1) if bits == 1 else Value(hex(value), bits)
+
+    def operation(self, node: Node, args: list[Value]) -> Value:
+        if node.op is Op.FETCH:
+            return self.let(32, "ld.global.nc.u32", f"[{self._address('%tasks', args[0])}]")
+        if node.op is Op.TABLE:
+            table = self.let(64, "mov.u64", self.table(node)).text
+            return self.let(32, "ld.const.u32", f"[{self._address(table, args[0])}]")
+        if node.op is Op.JOIN:
+            args = [self.read(arg) for arg in args]
+        result = self.register(node.bits)
+        fields = {"d": result.text, "b": _TYPES[node.bits], "u": f"u{node.bits}", "i": node.imm}
+        self.put(_INSTRUCTIONS[node.op].format(*(arg.text for arg in args), **fields))
+        return result
+
+    def declare(self, initial: Value, vector: bool) -> Value:
+        return self.read(initial)
+
+    def read(self, variable: Value) -> Value:
+        return self.let(variable.bits, f"mov.{_TYPES[variable.bits]}", variable.text)
+
+    def assign(self, variable: Value, value: Value) -> None:
+        self.put(f"mov.{_TYPES[variable.bits]} {variable.text}, {value.text}")
+
+    @contextmanager
+    def branch(self, condition: Value) -> Iterator[None]:
+        end = self.name("end")
+        self.put(f"@!{condition.text} bra {end}")
+        yield
+        self.lines.append(f"{end}:")
+
+    @contextmanager
+    def repeat(self) -> Iterator[None]:
+        top = self.name("loop")
+        self._exits.append(self.name("done"))
+        self.lines += [f"{top}:", '  .pragma "nounroll";']
+        yield
+        self.put(f"bra {top}")
+        self.lines.append(f"{self._exits.pop()}:")
+
+    def break_if(self, condition: Value) -> None:
+        self.put(f"bra {self._exits[-1]}", condition)
+
+    def special(self, which: Builtin) -> Value:
+        names = {Builtin.LANES: "%lanes", Builtin.THREAD: "%thread", Builtin.THREADS: str(self.threads)}
+        return Value(names.get(which, "%lane"), 32)
+
+    def any_lane(self, condition: Word) -> Word:
+        """Only with a scratchpad do a warp's lanes keep in step, to move their rows together."""
+        if not self.row_words:
+            return condition
+        return self.word(self.let(1, "vote.sync.any.pred", self.value(condition).text, _WARP))
+
+    def memory_load(self, space: Space, index: Value, vector: bool) -> Value:
+        return self.let(32, f"ld.{_SPACES[space]}.u32", f"[{self._address(f'%{space}', index)}]")
+
+    def memory_store(self, space: Space, index: Value, value: Value, vector: bool) -> None:
+        self.put(f"st.{_SPACES[space]}.u32 [{self._address(f'%{space}', index)}], {value.text}")
+
+    def load_row(self, start: Word, size: int) -> list[Word]:
+        address, values = self._address("%rows", self.value(start)), [self.register(32) for _ in range(size)]
+        for k, quad in enumerate(_quads(values)):
+            self.put(f"ld.shared.v4.u32 {quad}, [{address}+{16 * k}]")
+        return [self.word(value) for value in values]
+
+    def atomic_add(self, index: Value, amount: Value) -> Value:
+        return self.let(32, "atom.global.add.u32", f"[{self._address('%results', index)}]", amount.text)
+
+    def barrier(self) -> None:
+        self.put("bar.sync 0")
+
+    def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
+        words = [self.read(word) for word in words]
+        if op is Op.PREFETCH:
+            if self.patient:
+                address = self._address("%pad", row, 4 * self.row_words)
+                for offset in range(0, 4 * self.row_words, 32):
+                    self.put(f"prefetch.global.L2 [{address}+{offset}]", when)
+        elif self.row_words == 32 and not self.patient:
+            self._together(op, when, row, words)
+        else:
+            self._alone(op, "global", self._address("%pad", row, 4 * self.row_words), words, when)
+        return words
+
+    def _alone(self, op: Op, space: str, address: str, words: list[Value], when: Value | None) -> None:
+        for k, quad in enumerate(_quads(words)):
+            place = f"[{address}+{16 * k}]"
+            self.put(
+                f"ld.{space}.v4.u32 {quad}, {place}"
+                if op is Op.LOAD
+                else f"st.{space}.v4.u32 {place}, {quad}",
+                when,
+            )
+
+    def _together(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> None:
+        """Eight threads move each row, so that memory sees one request for all its 128 bytes.
+
+        They trade the pieces in shared memory, where rows are 144 bytes apart to keep off each other's banks.
+        """
+        self._exchange_words = 36 * self.threads
+        thread = self.builtin(Builtin.THREAD)
+        own = self._address("%exchange", self.value(thread), 144)
+        piece = self.value(thread % 8)
+        team = self._address(self._address("%exchange", self.value(thread & ~7), 144), piece, 16)
+        pad = self._address("%pad", piece, 16)
+        if when:
+            row = self.let(32, "selp.b32", row.text, -1, when.text)
+        moves = []
+        for member in range(8):
+            theirs = self.let(32, "shfl.sync.idx.b32", row.text, member, "0x181f", _WARP)
+            wanted = when and self.let(1, "setp.ne.u32", theirs.text, -1)
+            quad = [self.register(32) for _ in range(4)]
+            moves.append((self._address(pad, theirs, 128), f"{team}+{144 * member}", quad, wanted))
+        self.put(f"bar.warp.sync {_WARP}")
+        if op is Op.STORE:
+            self._alone(op, "shared", own, words, None)
+            self.put(f"bar.warp.sync {_WARP}")
+            for address, shared, quad, wanted in moves:
+                self._alone(Op.LOAD, "shared", shared, quad, None)
+                self._alone(op, "global.cg", address, quad, wanted)
+        else:
+            for address, _, quad, wanted in moves:
+                self._alone(op, "global.cg", address, quad, wanted)
+            for _, shared, quad, wanted in moves:
+                self._alone(Op.STORE, "shared", shared, quad, wanted)
+            self.put(f"bar.warp.sync {_WARP}")
+            self._alone(op, "shared", own, words, when)
+
+    def source(self) -> str:
+        pointers = ("tasks", "results", "state", "pad")
+        shared = {"rows": self.row_table_words, "exchange": self._exchange_words}
+        registers = self.name("")
+        return "\n".join(
+            [
+                # The oldest versions that have all we use, so that old drivers and cards load it.
+                ".version 6.0\n.target sm_50\n.address_size 64",
+                *(
+                    f".const .align 4 .u32 {name}[{len(values)}] = {{{', '.join(map(hex, values))}}};"
+                    for (values, _), name in self.tables.items()
+                ),
+                f".visible .entry search({', '.join(f'.param .u64 {p}' for p in pointers)}, .param .u32 one)",
+                f".maxntid {self.threads}, 1, 1\n.minnctapersm {self.blocks}\n{{",
+                *(f"  .reg .{_TYPES[bits]} {name}<{registers}>;" for bits, name in _REGISTERS.items()),
+                f"  .reg .b64 {', '.join(f'%{name}' for name in (*pointers, *shared))};",
+                "  .reg .b32 %one, %thread, %lane, %lanes;",
+                *(f"  .shared .align 16 .u32 {name}[{max(size, 4)}];" for name, size in shared.items()),
+                *(f"  mov.u64 %{name}, {name};" for name in shared),
+                *(f"  ld.param.u64 %{name}, [{name}];" for name in pointers),
+                "  ld.param.u32 %one, [one];",
+                "  mov.u32 %thread, %tid.x;\n  mov.u32 %lane, %ctaid.x;\n  mov.u32 %lanes, %nctaid.x;",
+                f"  mad.lo.u32 %lane, %lane, {self.threads}, %thread;",
+                f"  mul.lo.u32 %lanes, %lanes, {self.threads};",
+                *self.lines,
+                "  ret;\n}\n",
+            ]
+        )

@@ -1,0 +1,137 @@
+"""The frame for hashes with a scratchpad, which outlast a launch.
+
+Each lane is a state machine. Phase 0 takes a nonce and computes up to the first sweep, phase k runs sweep k
+and then computes up to the next one, and the last tests the hash. A launch advances all lanes by a number
+of steps and leaves their state in memory for the next.
+"""
+
+from powsmith.compiler.frame import OpenTask
+from powsmith.compiler.graph import INDEX, Node, loop_parts
+from powsmith.compiler.kernel import Kernel, fetch
+from powsmith.compiler.layout import Header, Status
+from powsmith.compiler.words import Word, select, u32
+from powsmith.compiler.writer import Builtin, Space, Value, Writer
+
+_PHASE, _OFFSET, _INDEX = range(3)  # Slots of a lane's state. The sweeps' variables follow.
+_IDLE = 0xFFFF  # The phase of a lane that found no nonce left.
+
+
+class _Lanes:
+    """A GPU thread, or one of the vectors that a CPU thread takes turns on."""
+
+    def __init__(self, writer: Writer, task: OpenTask, group: Word) -> None:
+        self.writer, self.task, self.sweeps = writer, task, task.kernel.sweeps
+        self.slots: dict[Node, dict[int, int]] = {}
+        writer.state_words = _INDEX + 1
+        for sweep in self.sweeps:
+            self.slots[sweep] = {key: writer.state_words + k for k, key in enumerate(sweep.imm[1])}
+            writer.state_words += len(sweep.imm[1])
+        if writer.width:
+            self.start, self.stride = group * (writer.state_words * writer.width), u32(writer.width)
+        else:
+            self.start, self.stride = writer.builtin(Builtin.LANE), writer.builtin(Builtin.LANES)
+        self.group = group
+        writer.compute([self.start.node])
+
+    def load(self, slot: int) -> Word:
+        return self.writer.load(Space.STATE, self.start + self.stride * slot, vector=slot > _INDEX)
+
+    def save(self, slot: int, word: Word | int) -> None:
+        self.writer.store(Space.STATE, self.start + self.stride * slot, word, vector=slot > _INDEX)
+
+    def reset(self) -> None:
+        self.save(_PHASE, 0)
+        self.save(_OFFSET, self.start - self.stride)
+
+    def turn(self, steps: Value) -> None:
+        """Go on from the present phase: by one step on a CPU, by all of `steps` on a GPU."""
+        writer = self.writer
+        with writer.when(self.load(_PHASE) == 0):
+            if writer.width:
+                offset = writer.claim(self.task.status(Status.CURSOR), writer.width)
+            else:
+                offset = self.load(_OFFSET) + self.stride
+            self.save(_OFFSET, offset)
+            self.save(_PHASE, _IDLE)
+            # Lanes past the end run along with their neighbours; their hits are not recorded.
+            with writer.when(writer.any_lane(offset < self.task.count)):
+                self._after(0)
+        for phase, sweep in enumerate(self.sweeps, 1):
+            with writer.when(self.load(_PHASE) == phase):
+                finished = self._run(sweep, steps)
+                with writer.when(finished):
+                    self._after(phase)
+
+    def _after(self, phase: int) -> None:
+        """The plain work between this phase's sweep and the next."""
+        writer, offset = self.writer, self.load(_OFFSET)
+        self.task.enter(offset)
+        for sweep in self.sweeps[:phase]:
+            writer.known[sweep] = {key: writer.value(self.load(s)) for key, s in self.slots[sweep].items()}
+        if phase == len(self.sweeps):
+            self.task.finish(u32(0), offset)
+            self.save(_PHASE, 0)
+            return
+        sweep = self.sweeps[phase]
+        initial = loop_parts(sweep)[1]
+        writer.compute(initial)
+        for slot, node in zip(self.slots[sweep].values(), initial, strict=True):
+            self.save(slot, Word(node))
+        self.save(_INDEX, 0)
+        self.save(_PHASE, phase + 1)
+
+    def _run(self, sweep: Node, steps: Value) -> Word:
+        """Advance a sweep, and tell whether it has ended."""
+        writer, slots = self.writer, {**self.slots[sweep], INDEX: _INDEX}
+        going, _, following, effects = loop_parts(sweep)
+        self.task.enter(self.load(_OFFSET))
+        lane = self.group * writer.width + writer.builtin(Builtin.PAD_LANE)
+        apart = lane % writer.interleave
+        writer.pad_start = (lane - apart) * fetch(u32(Header.PAD_ROWS)) + apart
+        writer.compute([writer.pad_start.node, going, *following, *effects])
+
+        def step(index: Value) -> list[Word]:
+            writer.compute([*following, *effects])
+            writer.set(steps, writer.get(steps) - 1)
+            return [*map(Word, following), writer.word(index) + 1]
+
+        saved = {key: writer.value(self.load(slot)) for key, slot in slots.items()}
+        if writer.width:
+            # The state does not fit in registers anyway, and between two steps the other vectors have
+            # their turn, which gives a prefetch time to arrive.
+            with writer.loop_body(0, saved):
+                busy = writer.any_lane(Word(going))
+                with writer.when(busy):
+                    for slot, word in zip(slots.values(), step(saved[INDEX]), strict=True):
+                        self.save(slot, word)
+            return ~busy
+        variables = {key: writer.declare(value, False) for key, value in saved.items()}
+        with writer.forever():
+            current = {key: writer.read(variable) for key, variable in variables.items()}
+            with writer.loop_body(0, current):
+                writer.leave(~writer.any_lane(Word(going)) | (writer.get(steps) == 0))
+                for variable, word in zip(variables.values(), step(current[INDEX]), strict=True):
+                    writer.set(variable, word)
+        for key, slot in slots.items():
+            self.save(slot, writer.get(variables[key]))
+        return writer.get(steps) != 0
+
+
+def write_resumable_search(writer: Writer, kernel: Kernel) -> None:
+    writer.row_words, writer.max_rows = kernel.row_words, 1
+    task = OpenTask(writer, kernel, u32(0))
+    groups = writer.word(writer.value(fetch(u32(Header.GROUPS))))
+    with writer.when(fetch(u32(Header.FRESH)) != 0), writer.count(0, groups) as group:
+        _Lanes(writer, task, group).reset()
+    steps, working = writer.variable(fetch(u32(Header.STEPS)) * groups), writer.variable(0)
+    with writer.forever():
+        writer.set(working, 0)
+        with writer.count(0, groups) as group:
+            lanes = _Lanes(writer, task, group)
+            lanes.turn(steps)
+            writer.set(working, select(lanes.load(_PHASE) == _IDLE, writer.get(working), 1))
+        # A CPU's last round may take `steps` below zero.
+        spent = writer.get(steps) - 1 >= 1 << 31
+        writer.leave((writer.get(working) == 0) | spent | writer.any_lane(task.stopped()))
+    with writer.when(writer.get(working) != 0):
+        writer.store(Space.RESULTS, task.status(Status.PAUSED), 1)

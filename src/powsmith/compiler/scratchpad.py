@@ -1,0 +1,58 @@
+"""A lane's private memory, and the loops over it that may pause between launches."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from powsmith.compiler.graph import LANE, Node, Op, loop_bit
+from powsmith.compiler.loops import Body, close_loop, inside_loop
+from powsmith.compiler.words import Word, u32
+from powsmith.errors import PuzzleError
+
+
+class Scratchpad:
+    """Rows of 32-bit words. The device's memory plan sets `gap` and `patient`; a hash must suit them.
+
+    With a `gap`, there is room for only one in that many of the rows that the job asks for.
+    A `patient` device wants a whole step between the prefetch of a row and its load.
+    """
+
+    def __init__(self, gap: int = 1, patient: bool = False) -> None:
+        self.gap, self.patient = gap, patient
+        self._effects: list[Node] | None = None
+        self._numbers = count()
+
+    def sweep(
+        self, going: Callable[[Word, list[Word]], Word], body: Body, state: Sequence[Word]
+    ) -> list[Word]:
+        """Run `state = body(index, state)` while `going(index, state)`.
+
+        Lanes that run side by side stop together. So if `going` depends on the state, further steps
+        must change neither it nor the results that are used.
+        """
+        with inside_loop(state) as (level, index, variables):
+            if level or any(word.bits != 32 for word in state):
+                raise PuzzleError("a sweep carries 32-bit words and stands outside every other loop")
+            effects = self._effects = []
+            condition, results = going(index, variables), body(index, list(variables))
+            self._effects = None
+        return close_loop(Op.SWEEP, level, condition, state, results, effects)
+
+    def store(self, row: Word, words: Sequence[Word], when: Word) -> None:
+        """`when` may depend on the sweep's index and the job, but not on the lane."""
+        self._effect(Op.STORE, when, row, words)
+
+    def load(self, row: Word, otherwise: Sequence[Word], when: Word | None = None) -> list[Word]:
+        """The row's words, or `otherwise` where `when` is false. The row must exist either way."""
+        loaded = self._effect(Op.LOAD, when, row, otherwise)
+        return [Word(Node(Op.PICK, 32, (loaded,), place)) for place in range(len(otherwise))]
+
+    def prefetch(self, row: Word, when: Word | None = None) -> None:
+        self._effect(Op.PREFETCH, when, row, ())
+
+    def _effect(self, op: Op, when: Word | None, row: Word, words: Sequence[Word]) -> Node:
+        if self._effects is None:
+            raise PuzzleError("the scratchpad can be used only inside its sweep()")
+        args = (u32(0) == 0 if when is None else when, row, *words)
+        node = Node(op, 0, tuple(word.node for word in args), next(self._numbers), LANE | loop_bit(0))
+        self._effects.append(node)
+        return node

@@ -1,0 +1,234 @@
+"""What every renderer has in common: scheduling a graph into nested blocks of statements.
+
+Frames speak to a `Writer` in words. It computes each node once, in the outermost block that asked for it.
+A renderer supplies only the abstract methods, which speak in its own `Value`s.
+"""
+
+from abc import ABC, abstractmethod
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from enum import StrEnum, auto
+from itertools import count
+from typing import Any, NamedTuple
+
+from powsmith.compiler.graph import INDEX, LANE, OUTSIDE_LOOPS, Node, Op, loop_bit, loop_parts, ordered
+from powsmith.compiler.words import Word, u32
+
+
+class Value(NamedTuple):
+    text: str
+    bits: int
+    vector: bool = False  # On a CPU: one element for each lane.
+
+
+class Space(StrEnum):
+    """Writable arrays of 32-bit words."""
+
+    RESULTS = auto()  # Shared by all threads, and read afresh each time.
+    ROWS = auto()  # The step stage's values, shared by a workgroup.
+    STATE = auto()  # What a paused lane keeps.
+
+
+class Builtin(StrEnum):
+    LANE = auto()  # A GPU thread's number in the launch; on a CPU, the vector 0, 1, 2...
+    LANES = auto()  # How many there are.
+    THREAD = auto()  # Its number in the workgroup; 0 on a CPU.
+    THREADS = auto()  # The workgroup's size; 1 on a CPU.
+    PAD_LANE = auto()  # LANE, counted from the start of the scratchpad buffer that holds it.
+
+
+class Writer(ABC):
+    width = 0  # Lanes in a CPU's vector. On a GPU, where each thread is one lane, 0.
+    max_rows = 128  # Of one task. A frame lowers it if that many would not fit a workgroup's memory.
+    interleave = 1  # Lanes whose scratchpad rows of one number lie side by side.
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.tables: dict[tuple[tuple[int, ...], int], str] = {}
+        self.inputs: dict[object, Value] = {}  # By name; loop variables by (level, key).
+        self.known: MutableMapping[Node, Any] = {}
+        self.row_table_words = self.state_words = 0  # The sizes of ROWS, and of one lane's STATE.
+        self.pad_start = u32(0)  # The lane's first scratchpad row.
+        self.row_words = 0
+        self._stages = OUTSIDE_LOOPS
+        self._numbers = count()
+
+    def name(self, prefix: str) -> str:
+        return f"{prefix}{next(self._numbers)}"
+
+    def table(self, node: Node) -> str:
+        return self.tables.setdefault((node.imm, node.bits), f"table{len(self.tables)}")
+
+    # Scheduling
+
+    def compute(self, roots: Sequence[Node], stages: int | None = None) -> None:
+        """Compute, here, all that `roots` need and that depends on `stages` alone."""
+        later = ~(self._stages if stages is None else stages)
+        for node in ordered(roots, self.known):
+            if not node.stage & later:
+                self.known[node] = self._counted_loop(node) if node.op is Op.LOOP else self._node(node)
+
+    def value(self, word: Word | int) -> Value:
+        node = (word if isinstance(word, Word) else u32(word)).node
+        self.compute([node])
+        value: Value = self.known[node]
+        return value
+
+    def word(self, value: Value) -> Word:
+        node = Node(Op.INPUT, value.bits)
+        self.known[node] = value
+        return Word(node)
+
+    def bind(self, name: object, word: Word) -> None:
+        self.inputs[name] = self.value(word)
+
+    def _node(self, node: Node) -> Any:
+        args = [self.known[arg] for arg in node.args]
+        match node.op:
+            case Op.CONST:
+                return self.constant(node.imm, node.bits)
+            case Op.INPUT | Op.CARRIED:
+                return self.inputs[node.imm]
+            case Op.PICK:
+                return args[0][node.imm]
+            case Op.LOAD | Op.STORE | Op.PREFETCH:
+                row = self.value(self.pad_start + self.word(args[1]) * self.interleave)
+                when = None if node.args[0].op is Op.CONST and node.args[0].imm else args[0]
+                return self.scratchpad(node.op, when, row, args[2:])
+        return self.operation(node, args)
+
+    @contextmanager
+    def _scope(self, block: AbstractContextManager[None]) -> Iterator[None]:
+        outer = self.known
+        self.known = outer.new_child() if isinstance(outer, ChainMap) else ChainMap({}, outer)
+        with block:
+            yield
+        self.known = outer
+
+    @contextmanager
+    def loop_body(self, level: int, variables: dict[int, Value]) -> Iterator[None]:
+        """Within this, nodes of the loop at `level` can be computed from the given values."""
+        self.inputs.update({(level, key): value for key, value in variables.items()})
+        outer, self._stages = self._stages, self._stages | loop_bit(level)
+        yield
+        self._stages = outer
+
+    def _counted_loop(self, node: Node) -> dict[int, Value]:
+        level, keys = node.imm
+        trips, initial, following, _ = loop_parts(node)
+        vector = bool(node.stage & LANE)
+        variables = {key: self.declare(self.known[x], vector) for key, x in zip(keys, initial, strict=True)}
+        with self.count(0, Word(trips)) as index:
+            current = {key: self.read(variable) for key, variable in variables.items()}
+            with self.loop_body(level, {INDEX: self.value(index), **current}):
+                self.compute(following)
+            for variable, result in zip(variables.values(), following, strict=True):
+                self.assign(variable, self.known[result])
+        return {key: self.read(variable) for key, variable in variables.items()}
+
+    # Statements, in words
+
+    def variable(self, initial: Word | int) -> Value:
+        return self.declare(self.value(initial), False)
+
+    def get(self, variable: Value) -> Word:
+        return self.word(self.read(variable))
+
+    def set(self, variable: Value, word: Word | int) -> None:
+        self.assign(variable, self.value(word))
+
+    def when(self, condition: Word) -> AbstractContextManager[None]:
+        return self._scope(self.branch(self.value(condition)))
+
+    def forever(self) -> AbstractContextManager[None]:
+        return self._scope(self.repeat())
+
+    def leave(self, condition: Word) -> None:
+        self.break_if(self.value(condition))
+
+    @contextmanager
+    def count(self, start: Word | int, end: Word | int, step: Word | int = 1) -> Iterator[Word]:
+        counter = self.variable(start)
+        with self.forever():
+            index = self.get(counter)
+            self.leave(index >= end)
+            yield index
+            self.set(counter, index + step)
+
+    def builtin(self, which: Builtin) -> Word:
+        return self.word(self.special(which))
+
+    def load(self, space: Space, index: Word, vector: bool = False) -> Word:
+        return self.word(self.memory_load(space, self.value(index), vector))
+
+    def store(self, space: Space, index: Word, word: Word | int, vector: bool = False) -> None:
+        self.memory_store(space, self.value(index), self.value(word), vector)
+
+    def claim(self, index: Word, amount: Word | int) -> Word:
+        """Add to a word of RESULTS atomically, and give what it held."""
+        return self.word(self.atomic_add(self.value(index), self.value(amount)))
+
+    def any_lane(self, condition: Word) -> Word:
+        """Whether it holds for any of the lanes that run in step with this one."""
+        return condition
+
+    def element(self, word: Word, lane: Word) -> Word:
+        """One lane of a CPU's vector."""
+        return word
+
+    def load_row(self, start: Word, size: int) -> list[Word]:
+        """Consecutive words of ROWS. `start` and `size` are multiples of four."""
+        return [self.load(Space.ROWS, start + k) for k in range(size)]
+
+    # A renderer's part
+
+    @abstractmethod
+    def constant(self, value: int, bits: int) -> Value: ...
+
+    @abstractmethod
+    def operation(self, node: Node, args: list[Value]) -> Value | list[Value]: ...
+
+    @abstractmethod
+    def declare(self, initial: Value, vector: bool) -> Value:
+        """A new variable."""
+
+    @abstractmethod
+    def read(self, variable: Value) -> Value:
+        """A copy, which later assignments leave alone."""
+
+    @abstractmethod
+    def assign(self, variable: Value, value: Value) -> None: ...
+
+    @abstractmethod
+    def branch(self, condition: Value) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def repeat(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def break_if(self, condition: Value) -> None: ...
+
+    @abstractmethod
+    def special(self, which: Builtin) -> Value: ...
+
+    @abstractmethod
+    def memory_load(self, space: Space, index: Value, vector: bool) -> Value: ...
+
+    @abstractmethod
+    def memory_store(self, space: Space, index: Value, value: Value, vector: bool) -> None: ...
+
+    @abstractmethod
+    def atomic_add(self, index: Value, amount: Value) -> Value: ...
+
+    @abstractmethod
+    def barrier(self) -> None:
+        """Wait for the workgroup, and see what it wrote to ROWS."""
+
+    @abstractmethod
+    def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
+        """LOAD, STORE or PREFETCH `row_words` words, at the 64-bit offset `row * row_words`."""
+
+    @abstractmethod
+    def source(self) -> str:
+        """The whole program around `lines`, with the entry point `search`."""

@@ -1,0 +1,121 @@
+"""Machine code from LLVM IR, through llvmlite."""
+
+import atexit
+import os
+import threading
+from functools import cache
+from typing import NamedTuple
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from powsmith.compiler.passes import Machine
+
+# Held while LLVM works. A child forked in the middle would inherit its locks taken, and an exit in the
+# middle would run its destructors under it.
+_busy = threading.RLock()
+atexit.register(_busy.acquire)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_busy.acquire, after_in_parent=_busy.release, after_in_child=_busy._at_fork_reinit
+    )  # type: ignore[attr-defined]
+
+_WITHOUT = {
+    "native": (),
+    "avx2+sha": ("avx512", "avx10", "evex", "amx"),
+    "avx2": ("avx512", "avx10", "evex", "amx", "sha"),
+}
+
+
+class Processor(NamedTuple):
+    triple: str
+    name: str
+    features: str = ""
+    compiler: str = llvmlite.__version__
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def vector_bits(self) -> int:
+        return 512 if self.has("avx512f") else 256 if self.has("avx2") else 128
+
+    @property
+    def instruction_set(self) -> str:
+        narrow = "SSE2" if self.triple.startswith("x86") else "NEON" if "64-" in self.triple else "SIMD"
+        return {512: "AVX-512", 256: "AVX2", 128: narrow}[self.vector_bits]
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(ternary=self.has("avx512f"))
+
+
+def host() -> Processor:
+    """This CPU, or a narrower one if POWSMITH_CPU says `avx2+sha`, `avx2` or `sse2`."""
+    return _host(os.environ.get("POWSMITH_CPU", "").strip().lower() or "native")
+
+
+@cache
+def _host(level: str) -> Processor:
+    triple = llvm.get_process_triple()
+    if level == "sse2" and triple.startswith("x86"):
+        return Processor(triple, "x86-64")
+    if level not in _WITHOUT:
+        raise ValueError(f"POWSMITH_CPU is {level!a}: use {', '.join(_WITHOUT)} or, on x86, sse2")
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM has no list for some systems; the CPU's name then implies the features.
+        features = {}
+    flags = [
+        f"{'+' if on and not name.startswith(_WITHOUT[level]) else '-'}{name}"
+        for name, on in features.items()
+    ]
+    return Processor(triple, llvm.get_host_cpu_name(), ",".join(sorted(flags)))
+
+
+def _target_machine(processor: Processor) -> "llvm.TargetMachine":
+    native = processor.triple == llvm.get_process_triple()
+    if native:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+    # The JIT's default code model gives every constant a 64-bit address in a register. Code and constants
+    # of one object are loaded near each other, so x86 can reach them from the instruction pointer.
+    model = {"reloc": "pic", "codemodel": "small"} if processor.triple.startswith("x86") else {}
+    return llvm.Target.from_triple(processor.triple).create_target_machine(
+        processor.name,
+        processor.features,
+        opt=3,
+        jit=native,
+        **(model if native else {"codemodel": "default"}),
+    )
+
+
+def compile_object(text: str, processor: Processor) -> bytes:
+    """Only variables are promoted before code generation: LLVM's own regrouping would undo ours."""
+    with _busy:
+        machine = _target_machine(processor)
+        context = llvm.create_context()
+        module = llvm.parse_assembly(text, context)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        manager = llvm.create_new_module_pass_manager()
+        manager.add_sroa_pass()
+        manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        code: bytes = machine.emit_object(module)
+        module.close()
+        return code
+
+
+@cache
+def load(code: bytes, function: str) -> int:
+    """The address of a function in an object file. It is never unloaded: a thread may be in it at exit."""
+    with _busy:
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()))
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        address: int = engine.get_function_address(function)
+        engine.detach()
+        return address

@@ -1,0 +1,110 @@
+"""Worker threads that go from one launch to the next without coming back to Python.
+
+Coming back needs the GIL, which costs 5 ms each time if the program has a busy thread. So workers sleep on
+and signal through CPython's portable locks, which need no GIL, from a few lines of generated code.
+"""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+
+from powsmith.compiler.render import Source
+from powsmith.devices import cache
+from powsmith.devices.cpu import jit
+
+SLOTS = 2  # Launches in flight.
+# A worker's order for each slot, in pointer-sized words.
+_GO, _KERNEL, _TASKS, _RESULTS, _STATE, _PAD, _LEFT, _DONE, _ORDER_WORDS = range(9)
+_FIELDS = "go", "kernel", "tasks", "results", "state", "pad", "left", "done"
+_READ = [
+    f"%{name}.at = getelementptr ptr, ptr %order, i32 {k}\n  %{name} = load volatile ptr, ptr %{name}.at"
+    for k, name in enumerate(_FIELDS)
+]
+_WORKER = """
+define void @work(ptr %orders, ptr %acquire, ptr %release) nounwind {{
+start:
+  br label %sleep
+sleep:
+  %slot = phi i32 [0, %start], [%next, %report], [%next, %signal]
+  %order = getelementptr [{words} x ptr], ptr %orders, i32 %slot
+  {go}
+  call i32 %acquire(ptr %go, i32 1)
+  {rest}
+  %closing = icmp eq ptr %kernel, null
+  br i1 %closing, label %leave, label %awake
+awake:
+  %spare = icmp eq ptr %tasks, null
+  br i1 %spare, label %report, label %run
+run:
+  call void %kernel(ptr %tasks, ptr %results, ptr %state, ptr %pad)
+  br label %report
+report:
+  %next = xor i32 %slot, 1
+  %others = atomicrmw sub ptr %left, i32 1 acq_rel
+  %last = icmp eq i32 %others, 1
+  br i1 %last, label %signal, label %sleep
+signal:
+  call void %release(ptr %done)
+  br label %sleep
+leave:
+  ret void
+}}
+""".format(words=_ORDER_WORDS, go=_READ[0], rest="\n  ".join(_READ[1:]))
+
+_pointer = ctypes.c_void_p
+_ACQUIRE, _RELEASE = (
+    ctypes.cast(function, _pointer).value or 0
+    for function in (ctypes.pythonapi.PyThread_acquire_lock, ctypes.pythonapi.PyThread_release_lock)
+)
+_allocate = ctypes.PYFUNCTYPE(_pointer)(("PyThread_allocate_lock", ctypes.pythonapi))
+_free = ctypes.PYFUNCTYPE(None, _pointer)(("PyThread_free_lock", ctypes.pythonapi))
+_acquire = ctypes.CFUNCTYPE(ctypes.c_int, _pointer, ctypes.c_int)(_ACQUIRE)  # Gives up the GIL to sleep.
+_release = ctypes.PYFUNCTYPE(None, _pointer)(_RELEASE)
+
+
+def _taken_lock() -> int:
+    lock: int = _allocate()
+    _acquire(lock, 1)
+    return lock
+
+
+class Pool:
+    def __init__(self, threads: int) -> None:
+        processor = jit.host()
+        code, _ = cache.built(
+            ("worker", processor),
+            lambda: Source(_WORKER, 0, 0),
+            lambda text: jit.compile_object(text, processor),
+        )
+        work = ctypes.CFUNCTYPE(None, _pointer, _pointer, _pointer)(jit.load(code, "work"))
+        self._left = [ctypes.c_int32() for _ in range(SLOTS)]
+        self._done = [_taken_lock() for _ in range(SLOTS)]
+        self._orders = [(ctypes.c_size_t * _ORDER_WORDS * SLOTS)() for _ in range(threads)]
+        self._slot = 0
+        for orders in self._orders:
+            for order, left, done in zip(orders, self._left, self._done, strict=True):
+                order[_GO], order[_LEFT], order[_DONE] = _taken_lock(), ctypes.addressof(left), done
+        self._threads = [
+            threading.Thread(target=work, args=(orders, _ACQUIRE, _RELEASE), name="powsmith cpu", daemon=True)
+            for orders in self._orders
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def start(self, calls: Sequence[tuple[int, int, int, int, int]]) -> Callable[[], None]:
+        """Give workers a kernel and its four arguments each. The result sleeps until all have returned."""
+        slot, self._slot = self._slot, (self._slot + 1) % SLOTS
+        self._left[slot].value = len(self._orders)
+        spare = (calls[0][0], 0, 0, 0, 0)
+        for orders, call in zip_longest(self._orders, calls, fillvalue=spare):
+            orders[slot][_KERNEL : _PAD + 1] = call
+            _release(orders[slot][_GO])
+        return lambda: _acquire(self._done[slot], 1)
+
+    def close(self) -> None:
+        self.start([(0, 0, 0, 0, 0)])
+        for thread in self._threads:
+            thread.join()
+        for lock in self._done + [order[_GO] for orders in self._orders for order in orders]:
+            _free(lock)

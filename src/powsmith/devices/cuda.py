@@ -1,0 +1,182 @@
+"""NVIDIA GPUs through the driver API. The driver compiles our PTX, so no toolkit is needed."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import driver
+
+from powsmith.compiler.kernel import Kernel
+from powsmith.compiler.render import Source, render
+from powsmith.compiler.render.ptx import NVIDIA, PtxWriter
+from powsmith.devices import cache
+from powsmith.devices.base import Device, Limits, Program
+from powsmith.devices.board import Board
+from powsmith.devices.local import LocalProgram, Run
+from powsmith.devices.plan import Appetite, choose
+from powsmith.errors import DeviceError, NotEnoughMemory
+from powsmith.puzzles import Puzzle
+from powsmith.text import show_size
+
+_ARGUMENT_TYPES = (*[ctypes.c_uint64] * 4, ctypes.c_uint32)
+_RESERVE = 512 << 20  # Left for the display, the driver and the lanes' state.
+
+
+def _call(function: Callable[..., Any], *arguments: object) -> Any:
+    status, *results = function(*arguments)
+    if status:
+        error = NotEnoughMemory if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
+        raise error(f"{function.__name__}: {status.name}")
+    return results[0] if len(results) == 1 else results
+
+
+def _text(raw: bytes | bytearray) -> str:
+    return raw.partition(b"\0")[0].decode(errors="replace").strip()
+
+
+def discover() -> list[Device]:
+    _call(driver.cuInit, 0)
+    return [CudaDevice(index) for index in range(_call(driver.cuDeviceGetCount))]
+
+
+class _Slot:
+    """What one launch in flight needs. Each has its own stream, so the next fills the card as this one ends."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.stream = _call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        flags = driver.CUevent_flags  # Blocking: the waiting thread sleeps.
+        self.event = _call(driver.cuEventCreate, flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING)
+        self.device, self.host = int(_call(driver.cuMemAlloc, size)), int(_call(driver.cuMemAllocHost, size))
+        self.view = memoryview((ctypes.c_char * size).from_address(self.host)).cast("B")
+
+    def close(self) -> None:
+        driver.cuMemFree(self.device)
+        driver.cuMemFreeHost(self.host)
+        driver.cuEventDestroy(self.event)
+        driver.cuStreamDestroy(self.stream)
+
+
+class CudaDevice(Device):
+    vendor = 0x10DE
+
+    def __init__(self, index: int) -> None:
+        self._handle = _call(driver.cuDeviceGet, index)
+        self.name = f"cuda:{index}"
+        self.pci = _text(_call(driver.cuDeviceGetPCIBusId, 32, self._handle)).lower()
+        attribute = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+        self.processors: int = _call(driver.cuDeviceGetAttribute, attribute, self._handle)
+        memory = show_size(_call(driver.cuDeviceTotalMem, self._handle))
+        self.description = f"{_text(_call(driver.cuDeviceGetName, 256, self._handle))}, {memory}"
+        self._context: Any = None
+        self._free_slots: list[_Slot] = []
+        self._stopping = threading.Lock()
+
+    def load(self, puzzle: Puzzle, pad_rows: int, limits: Limits) -> Program:
+        if self._context is None:
+            # The primary context is shared with whatever else in the process uses CUDA.
+            self._context = _call(driver.cuDevicePrimaryCtxRetain, self._handle)
+            _call(driver.cuCtxSetCurrent, self._context)
+            self._control = _Slot(4)
+            self._control.view[:] = (1).to_bytes(4, "little")
+        return _CudaProgram(self, puzzle, pad_rows, limits)
+
+    def run(self, function: Any, blocks: int, threads: int, state: int, pad: int, board: Board) -> Run:
+        # The results come first, where their alignment is sure.
+        split, size = len(board.results), len(board.results) + len(board.tasks)
+        if self._free_slots and self._free_slots[-1].size < size:
+            self._free_slots.pop().close()
+        slot = self._free_slots.pop() if self._free_slots else _Slot(max(2 * size, 1 << 20))
+        slot.view[:split], slot.view[split:size] = board.results, board.tasks
+        arguments = (slot.device + split, slot.device, state, pad, 1), _ARGUMENT_TYPES
+        _call(driver.cuMemcpyHtoDAsync, slot.device, slot.host, size, slot.stream)
+        _call(driver.cuLaunchKernel, function, blocks, 1, 1, threads, 1, 1, 0, slot.stream, arguments, 0)
+        _call(driver.cuMemcpyDtoHAsync, slot.host, slot.device, split, slot.stream)
+        _call(driver.cuEventRecord, slot.event, slot.stream)
+        running = True
+
+        def wait() -> None:
+            nonlocal running
+            try:
+                _call(driver.cuEventSynchronize, slot.event)
+            finally:
+                with self._stopping:
+                    running = False
+                self._free_slots.append(slot)
+            board.results[:] = slot.view[:split]
+
+        def stop(index: int) -> None:
+            # The copy must have landed before the slot can be used again. Errors are `wait`'s to report.
+            with self._stopping:
+                if running:
+                    driver.cuCtxPushCurrent(self._context)
+                    flag, control = slot.device + board.stop_offset(index), self._control
+                    driver.cuMemcpyHtoDAsync(flag, control.host, 4, control.stream)
+                    driver.cuStreamSynchronize(control.stream)
+                    driver.cuCtxPopCurrent()
+
+        return Run(wait, stop)
+
+    def close(self) -> None:
+        if self._context is not None:
+            for slot in (*self._free_slots, self._control):
+                slot.close()
+            driver.cuDevicePrimaryCtxRelease(self._handle)
+            self._context, self._free_slots = None, []
+
+
+def shape(kernel: Kernel, patient: bool = False) -> tuple[int, int, bool]:
+    """Threads in a block, and blocks that must fit a multiprocessor."""
+    return (32, 16, patient) if kernel.sweeps else (256, 2, patient)
+
+
+def ptx_source(kernel: Kernel, patient: bool = False) -> Source:
+    return render(kernel, NVIDIA, PtxWriter(*shape(kernel, patient)))
+
+
+def _load_module(ptx: bytes) -> Any:
+    log, options = bytearray(8192), driver.CUjit_option
+    wanted = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    try:
+        return _call(driver.cuModuleLoadDataEx, ptx + b"\0", 2, wanted, [log, len(log)])
+    except DeviceError as error:
+        raise DeviceError(f"{error}: {_text(log)}") from None
+
+
+class _CudaProgram(LocalProgram):
+    """As many blocks as the card holds at once; each thread strides through the slices."""
+
+    def __init__(self, device: CudaDevice, puzzle: Puzzle, pad_rows: int, limits: Limits) -> None:
+        self._device, kernel = device, puzzle.trace()
+        self._memory = 0
+        if pad_rows:
+            busy = 128 * device.processors
+            appetite = Appetite(32, busy, 4 * busy, latency=0.9, step_seconds=6e-7, prefetches=True)
+            free = max(0, _call(driver.cuMemGetInfo)[0] - _RESERVE)
+            self.plan = choose(appetite, pad_rows, 4 * kernel.row_words, free, limits, device.name)
+            kernel = puzzle.trace(self.plan.gap, self.plan.patient)
+        patient = bool(self.plan and self.plan.patient)
+        self._threads = shape(kernel)[0]
+        ptx, source = cache.built(("ptx", kernel.fingerprint, patient), lambda: ptx_source(kernel, patient))
+        self._module = _load_module(ptx)
+        self._function = _call(driver.cuModuleGetFunction, self._module, b"search")
+        resident = _call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, self._function, self._threads, 0)
+        self.lanes = self.plan.lanes if self.plan else resident * device.processors * self._threads
+        self.max_rows, self._pad_bytes = (
+            source.max_rows,
+            self.lanes * self.plan.lane_bytes if self.plan else 0,
+        )
+        if self.plan:
+            self._memory = int(
+                _call(driver.cuMemAlloc, self._pad_bytes + 4 * source.state_words * self.lanes)
+            )
+
+    def start(self, board: Board) -> Run:
+        state, blocks = self._memory + self._pad_bytes, self.lanes // self._threads
+        return self._device.run(self._function, blocks, self._threads, state, self._memory, board)
+
+    def close(self) -> None:
+        if self._memory:
+            driver.cuMemFree(self._memory)
+        driver.cuModuleUnload(self._module)

@@ -1,0 +1,1 @@
+"""Hash functions as their specifications give them, over the compiler's words."""

@@ -1,0 +1,75 @@
+"""SHA-256 (FIPS 180-4)."""
+
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+
+from powsmith.compiler.interpreter import on_ints
+from powsmith.compiler.loops import repeat
+from powsmith.compiler.message import Bytes
+from powsmith.compiler.words import Word, lookup, u32, u64
+from powsmith.hashes.constants import prime_roots
+
+BLOCK = 64
+IV = prime_roots(8, degree=2, bits=32)
+K = prime_roots(64, degree=3, bits=32)
+
+
+def sigma0(x: Word) -> Word:
+    return x.rotr(7) ^ x.rotr(18) ^ x >> 3
+
+
+def sigma1(x: Word) -> Word:
+    return x.rotr(17) ^ x.rotr(19) ^ x >> 10
+
+
+def one_round(state: Sequence[Word], constant_and_word: Word) -> list[Word]:
+    """Section 6.2.2, step 3. Ch and Maj are in their forms of three operations."""
+    a, b, c, d, e, f, g, h = state
+    t1 = h + constant_and_word + (g ^ (e & (f ^ g))) + (e.rotr(6) ^ e.rotr(11) ^ e.rotr(25))
+    t2 = (b ^ ((a ^ b) & (b ^ c))) + (a.rotr(2) ^ a.rotr(13) ^ a.rotr(22))
+    return [t1 + t2, a, b, c, d + t1, e, f, g]
+
+
+def compress(state: Sequence[Word], block: Sequence[Word], rolled: bool = False) -> list[Word]:
+    """Section 6.2.2. A `rolled` one is half the code, for kernels that hold many and spend little in them."""
+
+    def later_round(t: Word, carried: list[Word]) -> list[Word]:
+        working, w = carried[:8], carried[8:]  # The last sixteen words of the schedule.
+        word = sigma1(w[14]) + w[9] + sigma0(w[1]) + w[0]
+        return [*one_round(working, lookup(K, t + 16) + word), *w[1:], word]
+
+    working = list(state)
+    for constant, word in zip(K, block, strict=False):
+        working = one_round(working, word + constant)
+    working = repeat(48, later_round, [*working, *block], unroll=16 if rolled else 48)[:8]
+    return [old + new for old, new in zip(state, working, strict=True)]
+
+
+def sha256(
+    message: Bytes, midstate: Sequence[Word] | None = None, absorbed: Word | int = 0, rolled: bool = False
+) -> Bytes:
+    """To go on from a `midstate`, give the number of bytes that it has `absorbed`."""
+    length = Bytes.of([(u64(absorbed) + len(message)) << 3], "big")
+    state = midstate or [u32(word) for word in IV]
+    for block in (message + b"\x80" + bytes(-(len(message) + 9) % BLOCK) + length).blocks(BLOCK):
+        state = compress(state, block.words(32, "big"), rolled)
+    return Bytes.of(state, "big")
+
+
+@cache
+def _compress_ints() -> Callable[..., list[int]]:
+    return on_ints(lambda words: compress(words[:8], words[8:]), 24, 32)
+
+
+@lru_cache(maxsize=256)  # Prefixes that are searched together mostly start alike.
+def _absorb(state: bytes, block: bytes) -> bytes:
+    return struct.pack(">8I", *_compress_ints()(*struct.unpack(">24I", state + block)))
+
+
+def midstate_of(blocks: bytes) -> bytes:
+    """The state after whole blocks, as eight big-endian words. `hashlib` does not give it."""
+    state = struct.pack(">8I", *IV)
+    for start in range(0, len(blocks), BLOCK):
+        state = _absorb(state, blocks[start : start + BLOCK])
+    return state
