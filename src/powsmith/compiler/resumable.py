@@ -100,11 +100,11 @@ class _Lanes:
             # The state does not fit in registers anyway, and between two steps the other vectors have
             # their turn, which gives a prefetch time to arrive.
             with writer.loop_body(0, saved):
-                busy = writer.any_lane(Word(going))
-                with writer.when(busy):
+                busy = writer.value(writer.any_lane(Word(going)))
+                with writer.when(writer.word(busy)):
                     for slot, word in zip(slots.values(), step(saved[INDEX]), strict=True):
                         self.save(slot, word)
-            return ~busy
+            return ~writer.word(busy)
         variables = {key: writer.declare(value, False) for key, value in saved.items()}
         with writer.forever():
             current = {key: writer.read(variable) for key, variable in variables.items()}

@@ -7,7 +7,7 @@ A renderer supplies only the abstract methods, which speak in its own `Value`s.
 from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Iterator, MutableMapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum, auto
 from itertools import count
 from typing import Any, NamedTuple
@@ -111,7 +111,8 @@ class Writer(ABC):
         """Within this, nodes of the loop at `level` can be computed from the given values."""
         self.inputs.update({(level, key): value for key, value in variables.items()})
         outer, self._stages = self._stages, self._stages | loop_bit(level)
-        yield
+        with self._scope(nullcontext()):  # The next loop of this level has other values for the same nodes.
+            yield
         self._stages = outer
 
     def _counted_loop(self, node: Node) -> dict[int, Value]:
@@ -123,8 +124,8 @@ class Writer(ABC):
             current = {key: self.read(variable) for key, variable in variables.items()}
             with self.loop_body(level, {INDEX: self.value(index), **current}):
                 self.compute(following)
-            for variable, result in zip(variables.values(), following, strict=True):
-                self.assign(variable, self.known[result])
+                for variable, result in zip(variables.values(), following, strict=True):
+                    self.assign(variable, self.known[result])
         return {key: self.read(variable) for key, variable in variables.items()}
 
     # Statements, in words

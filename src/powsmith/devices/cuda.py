@@ -7,9 +7,8 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from powsmith.compiler.kernel import Kernel
-from powsmith.compiler.render import Source, render
-from powsmith.compiler.render.ptx import NVIDIA, PtxWriter
+from powsmith.compiler.render import render
+from powsmith.compiler.render.ptx import NVIDIA, PtxWriter, Shape
 from powsmith.devices import cache
 from powsmith.devices.base import Device, Limits, Program
 from powsmith.devices.board import Board
@@ -126,15 +125,6 @@ class CudaDevice(Device):
             self._context, self._free_slots = None, []
 
 
-def shape(kernel: Kernel, patient: bool = False) -> tuple[int, int, bool]:
-    """Threads in a block, and blocks that must fit a multiprocessor."""
-    return (32, 16, patient) if kernel.sweeps else (256, 2, patient)
-
-
-def ptx_source(kernel: Kernel, patient: bool = False) -> Source:
-    return render(kernel, NVIDIA, PtxWriter(*shape(kernel, patient)))
-
-
 def _load_module(ptx: bytes) -> Any:
     log, options = bytearray(8192), driver.CUjit_option
     wanted = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
@@ -152,13 +142,15 @@ class _CudaProgram(LocalProgram):
         self._memory = 0
         if pad_rows:
             busy = 128 * device.processors
-            appetite = Appetite(32, busy, 4 * busy, latency=0.9, step_seconds=6e-7, prefetches=True)
+            appetite = Appetite(32, busy, 2 * busy, latency=0.9, step_seconds=6e-7, prefetches=True)
             free = max(0, _call(driver.cuMemGetInfo)[0] - _RESERVE)
             self.plan = choose(appetite, pad_rows, 4 * kernel.row_words, free, limits, device.name)
             kernel = puzzle.trace(self.plan.gap, self.plan.patient)
-        patient = bool(self.plan and self.plan.patient)
-        self._threads = shape(kernel)[0]
-        ptx, source = cache.built(("ptx", kernel.fingerprint, patient), lambda: ptx_source(kernel, patient))
+        shape = Shape.for_kernel(kernel, bool(self.plan and self.plan.patient))
+        self._threads = shape.threads
+        ptx, source = cache.built(
+            (kernel.fingerprint, shape), lambda: render(kernel, NVIDIA, PtxWriter(shape))
+        )
         self._module = _load_module(ptx)
         self._function = _call(driver.cuModuleGetFunction, self._module, b"search")
         resident = _call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, self._function, self._threads, 0)

@@ -66,6 +66,7 @@ class Driver:
         self.programs: dict[Key, Loaded] = {}
         self.refused: dict[Search[Any], Exception] = {}  # Searches whose scratchpad does not fit.
         self.hashes = self.errors = 0
+        self.progress = (0.0, 0)  # When a slice last ended, and `hashes` then.
         self.retired: str | None = None
         self.duty = 1.0
         self.loading = False
@@ -217,6 +218,7 @@ class Driver:
         else:
             for (search, piece), outcome in zip(self._forget(flight), outcomes, strict=True):
                 self._account(search, piece, outcome)
+            self.progress = now, self.hashes
             if all(outcome.complete or outcome.hits for outcome in outcomes):
                 wanted = self.device.seconds * (_PAD_LAUNCH if pad_rows else 1)
                 loaded.learn(sum(outcome.hashes for outcome in outcomes), flight.seconds + 1e-6, wanted)

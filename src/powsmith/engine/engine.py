@@ -168,9 +168,12 @@ class Engine:
                 waiting.result()
         finally:
             waiting.cancel()
-        for driver in self._drivers:
-            if (loaded := driver.programs.get(waiting.key)) and not self.rests(driver, waiting.key):
-                loaded.program.tune()
+        for driver in self.working_on(job):
+            driver.programs[waiting.key].program.tune()
+
+    def working_on(self, job: Job) -> list[Driver]:
+        key = (job.puzzle, job.pad_rows)
+        return [d for d in self._drivers if key in d.programs and not d.retired and not self.rests(d, key)]
 
     # Devices
 

@@ -5,8 +5,10 @@ The entry point is `search(tasks, results, state, pad, one)`: four addresses and
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from powsmith.compiler.graph import Node, Op
+from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.words import Word
@@ -48,13 +50,22 @@ def _quads(values: Sequence[Value]) -> list[str]:
     return ["{" + ", ".join(v.text for v in values[k : k + 4]) + "}" for k in range(0, len(values), 4)]
 
 
-class PtxWriter(Writer):
-    interleave = 32
+class Shape(NamedTuple):
+    threads: int  # In a block.
+    blocks: int  # That must fit a multiprocessor, which sets the registers' budget.
+    patient: bool = False  # As for the scratchpad.
+    together: bool = True  # Whether a warp's threads help each other to move scratchpad rows.
+    interleave: int = 32
 
-    def __init__(self, threads: int, blocks: int = 1, patient: bool = False) -> None:
-        """For `blocks` workgroups of `threads` on each multiprocessor, which sets the registers' budget."""
+    @classmethod
+    def for_kernel(cls, kernel: Kernel, patient: bool = False) -> "Shape":
+        return cls(32, 8, patient, not patient) if kernel.sweeps else cls(256, 2)
+
+
+class PtxWriter(Writer):
+    def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.threads, self.blocks, self.patient = threads, blocks, patient
+        self.threads, self.blocks, self.patient, self.together, self.interleave = shape
         self.inputs[ONE] = Value("%one", 32)
         self._exits: list[str] = []
         self._exchange_words = 0
@@ -152,7 +163,7 @@ class PtxWriter(Writer):
                 address = self._address("%pad", row, 4 * self.row_words)
                 for offset in range(0, 4 * self.row_words, 32):
                     self.put(f"prefetch.global.L2 [{address}+{offset}]", when)
-        elif self.row_words == 32 and not self.patient:
+        elif self.row_words == 32 and self.together:
             self._together(op, when, row, words)
         else:
             self._alone(op, "global", self._address("%pad", row, 4 * self.row_words), words, when)

@@ -1,0 +1,44 @@
+"""`powsmith bench`: hash rates, from the path that real searches take."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from powsmith.cli.options import Devices, Memory, Threads, open_engine
+from powsmith.text import show_duration, show_rate
+
+app = typer.Typer()
+_DEFAULT = ["nano", "sha256d", "sha256d+roll", "webcash", "scrypt", "scrypt-jane:10"]
+
+
+@app.command()
+def bench(
+    algorithms: Annotated[
+        list[str] | None, typer.Argument(metavar="[ALGO]...", help=f"Default: {' '.join(_DEFAULT)}.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=0, max=86_400, help="For each; whole batches finish.")] = 2,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    device: Devices = None,
+    threads: Threads = None,
+    memory: Memory = None,
+) -> None:
+    """Measure hash rates. `sha256d+roll` is SHA-256d with version rolling."""
+    from powsmith import nano
+    from powsmith.engine.measure import rates
+    from powsmith.puzzles.algorithms import sample
+    from powsmith.puzzles.nano import job as nano_job
+
+    jobs = {name: sample(name) for name in algorithms or _DEFAULT}
+    send = nano_job(bytes(32), nano.threshold("send")).expected
+    results = []
+    for name, job in jobs.items():
+        with open_engine(device, threads, memory) as engine:
+            measured = rates(engine, job, seconds)
+        for where, rate in measured.items():
+            results.append({"algorithm": name, "device": where, "hashes_per_second": rate})
+            if not as_json:
+                note = f"  {show_duration(send / rate)} for a send, on average" * (job.puzzle.name == "nano")
+                print(f"{name:16}{where:10}{show_rate(rate):>11}{note}", flush=True)
+    if as_json:
+        print(json.dumps(results, indent=2))

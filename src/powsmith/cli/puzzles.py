@@ -1,0 +1,111 @@
+"""`hash`, `scan` and `kernel`: any built-in puzzle, one step at a time."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from powsmith.cli.options import Devices, Memory, Threads, open_engine
+from powsmith.cli.progress import watch
+from powsmith.text import hex_bytes, hex_number
+
+app = typer.Typer()
+Algorithm = Annotated[
+    str,
+    typer.Argument(
+        metavar="ALGO", help="nano, sha256d, webcash, scrypt[:N] or scrypt-jane[:NFACTOR|COIN|...]."
+    ),
+]
+_MOST_SOLUTIONS = 1 << 17  # Expected in one part of a scan, which is held in memory to be sorted.
+
+
+@app.command("hash")
+def hash_(
+    algorithm: Algorithm, message: Annotated[str, typer.Argument(metavar="HEX")], memory: Memory = None
+) -> None:
+    """Print a message's digest in wire order."""
+    from powsmith.puzzles import algorithms
+
+    chosen, data = algorithms.parse(algorithm), hex_bytes(message, "the message")
+    if chosen.name in algorithms.DIGESTS:
+        print(algorithms.DIGESTS[chosen.name](data).hex())
+        return
+    job = chosen.job([data], 0)
+    with open_engine(["cpu"], 1, memory) as engine:
+        print(engine.digest(job, 0, int.from_bytes(data[-4:], "little")).hex())
+
+
+@app.command()
+def scan(
+    algorithm: Algorithm,
+    messages: Annotated[list[str], typer.Argument(metavar="HEX...", help="A root, a header, or prefixes.")],
+    target: Annotated[str, typer.Option(metavar="HEX", help="A big-endian number.")],
+    start: Annotated[int, typer.Option(min=0, help="The first nonce.")] = 0,
+    count: Annotated[int | None, typer.Option(min=0, help="How many. Default: all that follow.")] = None,
+    best: Annotated[bool, typer.Option("--best", help="Print only the best solution.")] = False,
+    version_mask: Annotated[
+        str | None, typer.Option(metavar="HEX", help="Cover every version in this mask (sha256d).")
+    ] = None,
+    device: Devices = None,
+    threads: Threads = None,
+    memory: Memory = None,
+) -> None:
+    """Print every solving nonce in a range, in ascending order."""
+    from powsmith.puzzles import algorithms
+    from powsmith.puzzles.header import version
+
+    data = [hex_bytes(message, "the message") for message in messages]
+    mask = 0 if version_mask is None else hex_number(version_mask, "the version mask", 32)
+    job = algorithms.parse(algorithm).job(data, hex_number(target, "the target", 256), mask)
+    stop = max(start, job.puzzle.nonces) if count is None else start + count
+    if stop > job.puzzle.nonces:
+        raise ValueError(f"the nonces of {job.puzzle.name} end at {job.puzzle.nonces - 1}, not {stop - 1}")
+
+    def label(row: int) -> str:
+        return f"{version(data[0], mask, row)} " if version_mask is not None else f"{row} " * (job.rows > 1)
+
+    # In parts, so that a scan in which half of all nonces solve still streams in bounded memory.
+    width = job.puzzle.nonces * job.rows if best else int(_MOST_SOLUTIONS * job.expected)
+    height = max(1, width // max(1, stop - start))
+    with open_engine(device, threads, memory) as engine, watch(engine, (stop - start) * job.rows):
+        for row in range(0, job.rows, height):
+            for nonce in range(start, stop, width):
+                rows, nonces = range(row, min(row + height, job.rows)), range(nonce, min(nonce + width, stop))
+                found = engine.scan(job, rows=rows, nonces=nonces, best_only=best).wait()
+                sys.stdout.writelines(f"{label(solution.row)}{solution.nonce}\n" for solution in found)
+
+
+class Target(StrEnum):
+    LLVM = "llvm"
+    PTX = "ptx"
+    OPENCL = "opencl"
+    WGSL = "wgsl"
+
+
+@app.command()
+def kernel(
+    algorithm: Algorithm,
+    target: Annotated[Target, typer.Option(case_sensitive=False)] = Target.LLVM,
+    passes: Annotated[
+        bool, typer.Option("--passes", help="Print the operations per hash after each pass instead.")
+    ] = False,
+) -> None:
+    """Print the generated source. `sha256d+roll` is SHA-256d with version rolling."""
+    from powsmith.compiler.render.targets import default_target
+    from powsmith.puzzles import algorithms
+
+    traced = algorithms.sample(algorithm).puzzle.trace()
+    machine, writer = default_target(target, traced)
+    if passes:
+        from powsmith.compiler.passes.census import census
+
+        for name, operations in census(traced.outputs, machine):
+            print(
+                f"{name:18}{sum(operations.values()):6}  ",
+                *(f"{op} {n}" for op, n in operations.most_common()),
+            )
+    else:
+        from powsmith.compiler.render import render
+
+        print(render(traced, machine, writer).text, end="")

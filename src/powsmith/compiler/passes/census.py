@@ -1,0 +1,29 @@
+"""What each pass is worth, in operations for each hash."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from powsmith.compiler.graph import LANE, MEANING, STEP, Node, Op, ordered
+from powsmith.compiler.passes import Machine, passes
+from powsmith.compiler.passes.rewrite import share
+
+_FREE = (Op.LOW, Op.HIGH, Op.JOIN)
+
+
+def _count(roots: Sequence[Node], stages: int) -> Counter[Op]:
+    """Operations that depend on all of `stages`. A loop's body counts once."""
+    nodes = [node for node in ordered(roots) if node.op in MEANING and node.op not in _FREE]
+    return Counter(node.op for node in nodes if node.stage & stages == stages or node.stage >= 8)
+
+
+def census(roots: Sequence[Node], machine: Machine) -> Iterator[tuple[str, Counter[Op]]]:
+    """From the traced graph, whose constants are folded and whose dead code is gone, to the final one."""
+    roots = share(roots)
+    yield "trace", _count(roots, 0)
+    yield "hoist the job", _count(roots, LANE)
+    innermost = LANE | roots[0].stage & STEP
+    if innermost & STEP:
+        yield "share across rows", _count(roots, innermost)
+    for name, function in passes(machine).items():
+        roots = share(function(roots))
+        yield name, _count(roots, innermost)

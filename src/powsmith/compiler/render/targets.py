@@ -1,0 +1,19 @@
+"""Each target's usual form, for showing a kernel on a machine that may lack the device."""
+
+from powsmith.compiler.kernel import Kernel
+from powsmith.compiler.passes import Machine
+from powsmith.compiler.writer import Writer
+
+
+def default_target(name: str, kernel: Kernel) -> tuple[Machine, Writer]:
+    """LLVM is shown for AVX-512."""
+    match name:
+        case "llvm":
+            from powsmith.compiler.render.llvm import LlvmWriter
+
+            return Machine(ternary=True), LlvmWriter(512 // kernel.bits)
+        case "ptx":
+            from powsmith.compiler.render.ptx import NVIDIA, PtxWriter, Shape
+
+            return NVIDIA, PtxWriter(Shape.for_kernel(kernel))
+    raise ValueError(f"unknown target {name!a}")
