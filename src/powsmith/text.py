@@ -48,7 +48,9 @@ def byte_count(text: str) -> int:
 
 def printable(text: str, limit: int = 500) -> str:
     """Outside text made safe for one line of a log or terminal: escapes shown, length bounded."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    shown = text[:limit]
+    if not shown.isprintable():
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
     return shown + "..." if len(text) > limit else shown
 
 
