@@ -63,7 +63,7 @@ class Mining(subprocess.Popen):
 
     def stop(self):
         self.terminate()
-        assert self.wait(60) == 0
+        assert self.wait(60) == 143
         assert "Traceback" not in self.log
 
 

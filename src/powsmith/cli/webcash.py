@@ -42,7 +42,7 @@ def mine(
     duty: Annotated[
         float, typer.Option(metavar="SHARE", help="The share of the time that devices work.")
     ] = 1.0,
-    temperature_limit: Annotated[
+    temp_limit: Annotated[
         float | None, typer.Option(metavar="CELSIUS", help="Pause an NVIDIA GPU that gets this hot.")
     ] = None,
     metrics_address: Annotated[
@@ -80,8 +80,9 @@ def mine(
                 await miner.run()
 
     with open_engine(devices, threads) as engine:
-        monitor = Monitor(engine, "powsmith webcash mine", duty=duty, temperature_limit=temperature_limit)
-        run_until_stopped(main, time_limit)
+        monitor = Monitor(engine, "powsmith webcash mine", duty=duty, temperature_limit=temp_limit)
+        if stopped_by := run_until_stopped(main, time_limit):
+            raise typer.Exit(128 + stopped_by)
 
 
 @webcash.command()

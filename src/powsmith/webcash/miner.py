@@ -10,6 +10,7 @@ import time
 from typing import NamedTuple
 
 from powsmith.engine import Engine, Search
+from powsmith.puzzles import Solution
 from powsmith.puzzles import webcash as puzzle
 from powsmith.webcash import protocol
 from powsmith.webcash.client import persist
@@ -36,7 +37,7 @@ class _Attempt(NamedTuple):
     target: Target
     timestamp: int
     opening: bytes
-    search: Search
+    search: Search[Solution]
 
     def entry(self) -> Entry:
         preimage = puzzle.preimage(self.opening, self.timestamp, self.search.result()).decode()
@@ -165,7 +166,7 @@ class Miner:
         asyncio.wrap_future(search).add_done_callback(self._search_ended)
         return _Attempt(depth, keep, target, now, opening, search)
 
-    def _search_ended(self, search: "asyncio.Future[object]") -> None:
+    def _search_ended(self, search: asyncio.Future[Solution]) -> None:
         if not search.cancelled():
             search.exception()  # `_save_solutions` raises it; asyncio need not log it too.
             self._wake.set()
