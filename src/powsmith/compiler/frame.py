@@ -123,8 +123,7 @@ def _two_axes(writer: Writer, task: OpenTask, kernel: Kernel) -> None:
     with writer.count(writer.builtin(Builtin.THREAD), rows, writer.builtin(Builtin.THREADS)) as row:
         task.enter_row(row)
         writer.compute([piece.node for piece in pieces])
-        for place, piece in enumerate(pieces):
-            writer.store(Space.ROWS, row * stride + place, piece)
+        writer.store_row(row * stride, pieces)
     writer.barrier()
     with _offsets(writer, task, chunk=4) as offset:
         task.enter(offset)

@@ -47,6 +47,7 @@ class Op(StrEnum):
     FUNNEL = auto()  # (low, high): the low word of the pair shifted right
     LOGIC = auto()  # (a, b, c); imm: the truth table, indexed by the bits abc
     MAD = auto()  # a * b + c
+    DOT = auto()  # (x, addend); imm: a byte's worth of weight for each of x's two halves or four bytes
 
     # These give several words, each taken out by a PICK.
     LOOP = auto()  # (count, *initial, *next); imm: (level, keys)
@@ -84,6 +85,7 @@ MEANING = {
     Op.LOGIC: "sum(({i} >> (({a} >> k & 1) * 4 + ({b} >> k & 1) * 2 + ({c} >> k & 1)) & 1) << k"
     " for k in range({n}))",
     Op.MAD: "({a} * {b} + {c}) & {m}",
+    Op.DOT: "sum(({a} >> k * 32 // len({i})) % (1 << 32 // len({i})) * w for k, w in enumerate({i})) + {b} & {m}",
 }
 
 

@@ -182,6 +182,11 @@ class Writer(ABC):
         """Consecutive words of ROWS. `start` and `size` are multiples of four."""
         return [self.load(Space.ROWS, start + k) for k in range(size)]
 
+    def store_row(self, start: Word, words: Sequence[Word]) -> None:
+        """`start` is a multiple of four, and the words up to the next one after the row are spare."""
+        for place, word in enumerate(words):
+            self.store(Space.ROWS, start + place, word)
+
     # A renderer's part
 
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from powsmith.compiler.graph import Node
 from powsmith.compiler.passes.logic import fuse_logic
-from powsmith.compiler.passes.pipes import balance_pipes, factor_rotations
+from powsmith.compiler.passes.pipes import factor_rotations, multiply_adds, multiply_shifts
 from powsmith.compiler.passes.regroup import regroup
 from powsmith.compiler.passes.rewrite import share
 from powsmith.compiler.passes.split import split_words
@@ -22,6 +22,7 @@ class Machine(NamedTuple):
     ternary: bool = False  # Any bitwise function of three words is one instruction.
     rotate_add: bool = False  # `rotr(x) + y` is one instruction.
     multiplier_pipe: bool = False  # Multiply-adds issue beside the other integer instructions.
+    dot_load: float = 0  # That pipe has dot products, and may be given this share of the other's work.
 
 
 def passes(machine: Machine) -> dict[str, Pass]:
@@ -30,7 +31,8 @@ def passes(machine: Machine) -> dict[str, Pass]:
         ("split words", partial(split_words, keep_add=machine.wide_add), not machine.wide),
         ("factor rotations", factor_rotations, machine.rotate_add),
         ("fuse logic", fuse_logic, machine.ternary),
-        ("balance pipes", balance_pipes, machine.multiplier_pipe),
+        ("multiply adds", multiply_adds, machine.multiplier_pipe),
+        ("multiply shifts", partial(multiply_shifts, load=machine.dot_load), machine.dot_load > 0),
     ]
     return {name: function for name, function, wanted in chosen if wanted}
 

@@ -1,16 +1,25 @@
-"""Take instructions off a GPU's logic pipe, which is what bounds a hash."""
+"""Take instructions off a GPU's logic pipe, which is what bounds a hash.
+
+NVIDIA's multiplier pipe issues beside it and is otherwise idle. It can add, shift left (a multiplication),
+and shift right by two or three bytes (a dot product that weighs only the top part of a word).
+"""
 
 from collections.abc import Sequence
 
-from powsmith.compiler.graph import JOB, Node, Op, ordered
+from powsmith.compiler.graph import JOB, OUTSIDE_LOOPS, Node, Op, loop_parts, ordered
 from powsmith.compiler.passes.rewrite import cost_class, rewrite, use_counts
-from powsmith.compiler.words import Word
+from powsmith.compiler.simplify import make
+from powsmith.compiler.words import Word, u32
 
 ONE = "one"  # An input that holds 1. The device's compiler cannot know that, so the multiplication stays.
+_SHIFTS = frozenset({Op.SHR, Op.ROTR, Op.FUNNEL})
+_LOGIC_PIPE = _SHIFTS | {Op.AND, Op.OR, Op.XOR, Op.LOGIC, Op.BSWAP, Op.SELECT}
+# The dot products that a shift right takes, by its distance.
+_DOTS = {16: 1, 24: 1} | dict.fromkeys(range(25, 32), 2) | dict.fromkeys(range(9, 16), 3)
 
 
 def factor_rotations(roots: Sequence[Node]) -> list[Node]:
-    """`rotr(x, a) ^ rotr(x, b) + y` becomes `rotr(x ^ rotr(x, b - a), a) + y`, whose end is one instruction."""
+    """`rotr(x, a) ^ rotr(x, b) + y` is `rotr(x ^ rotr(x, b - a), a) + y`, which ends in one instruction."""
     uses = use_counts(roots)
     added = {arg for node in ordered(roots) if node.op is Op.ADD and node.bits == 32 for arg in node.args}
 
@@ -22,32 +31,90 @@ def factor_rotations(roots: Sequence[Node]) -> list[Node]:
     def rule(node: Node, new: dict[Node, Node]) -> Node | None:
         if node.op is not Op.XOR or node not in added:
             return None
-        first, *others = parts = terms(node)
-        if not others or any(part.op is not Op.ROTR or part.args != first.args for part in parts):
+        parts = terms(node)
+        if len(parts) < 2 or any(part.op is not Op.ROTR or part.args != parts[0].args for part in parts):
             return None
-        inner = source = Word(new[first.args[0]])
-        for part in others:
-            inner ^= source.rotr((part.imm - first.imm) % 32)
-        return inner.rotr(first.imm).node
+        # Any of them can be the outer one. Prefer one that leaves a rotation cheap for the other pipe.
+        outer = min(parts, key=lambda a: min(_DOTS.get((b.imm - a.imm) % 32, 9) for b in parts))
+        inner = source = Word(new[outer.args[0]])
+        for part in parts:
+            if part is not outer:
+                inner ^= source.rotr((part.imm - outer.imm) % 32)
+        return inner.rotr(outer.imm).node
 
     return rewrite(roots, rule)
 
 
-def balance_pipes(roots: Sequence[Node]) -> list[Node]:
-    """`x + y` becomes `x * one + y`, which runs on the multiplier pipe."""
+def _fused_rotations(roots: Sequence[Node]) -> set[Node]:
+    """Rotations that only an addition uses, and that are therefore part of it."""
     uses = use_counts(roots)
-    one = Node(Op.INPUT, 32, (), ONE, JOB)
+    added = (arg for node in ordered(roots) if node.op is Op.ADD and node.bits == 32 for arg in node.args)
+    return {arg for arg in added if arg.op is Op.ROTR and uses[arg] == 1}
 
-    def stays(arg: Node) -> bool:
-        # An instruction has one operand that is no vector register. If a constant or per-job value took
-        # it, `one` would move to a vector register, and reading that costs what the move saves.
-        # A rotation that only this addition uses is already free.
-        return not cost_class(arg) or (arg.op is Op.ROTR and uses[arg] == 1)
+
+def multiply_adds(roots: Sequence[Node]) -> list[Node]:
+    """`x + y` becomes `x * one + y`."""
+    one, fused = Node(Op.INPUT, 32, (), ONE, JOB), _fused_rotations(roots)
 
     def rule(node: Node, new: dict[Node, Node]) -> Node | None:
-        if node.op is not Op.ADD or node.bits != 32 or any(map(stays, node.args)):
+        # An instruction has one operand that is no vector register. If a constant or per-job value took
+        # it, `one` would move to a vector register, and reading that costs what the move saves.
+        if (
+            node.op is not Op.ADD
+            or node.bits != 32
+            or any(a in fused or not cost_class(a) for a in node.args)
+        ):
             return None
         x, y = node.args
         return Node(Op.MAD, 32, (new[x], one, new[y]))
+
+    return rewrite(roots, rule)
+
+
+def _dot(x: Word, weights: tuple[int, ...], plus: Word) -> Word:
+    return Word(make(Op.DOT, 32, (x.node, plus.node), weights))
+
+
+def _shift_right(x: Word, distance: int, plus: Word) -> Word:
+    zero = u32(0)
+    if distance in (16, 24):
+        return _dot(x, (0, 1) if distance == 16 else (0, 0, 0, 1), plus)
+    if distance > 24:  # Scale the top byte so that the wanted bits are byte 1, and take that.
+        return _dot(_dot(x, (0, 0, 0, 1 << 32 - distance), zero), (0, 1, 0, 0), plus)
+    scale = 1 << 16 - distance  # Scale both halves; what the low one then has above 16 bits is wanted too.
+    return _dot(_dot(x, (scale, 0), zero), (0, 1), _dot(x, (0, scale), plus))
+
+
+def _hot(roots: Sequence[Node]) -> list[Node]:
+    """The nodes that the kernel spends its time in."""
+    nodes = ordered(roots)
+    bodies = [node for sweep in nodes if sweep.op is Op.SWEEP for node in loop_parts(sweep)[2]]
+    if bodies:
+        return ordered(bodies, {node for node in nodes if node.stage <= OUTSIDE_LOOPS})
+    return [node for node in nodes if cost_class(node) >= cost_class(roots[0])]
+
+
+def multiply_shifts(roots: Sequence[Node], load: float) -> list[Node]:
+    """Move the cheapest shifts, evenly spread, until the multiplier has `load` of the logic pipe's work."""
+    hot, fused = _hot(roots), _fused_rotations(roots)
+    adds = [node for node in hot if node.op in (Op.ADD, Op.MAD) and fused.isdisjoint(node.args)]
+    # A 64-bit addition is one instruction on each pipe.
+    logic = sum(node.op in _LOGIC_PIPE or (node.op is Op.ADD and node.bits == 64) for node in hot)
+    spare = load * logic - len(adds)
+    by_cost: dict[int, list[Node]] = {}
+    for node in hot:
+        if node.op in _SHIFTS and node.bits == 32 and node.imm in _DOTS and node not in fused:
+            by_cost.setdefault(_DOTS[node.imm] + (node.op is not Op.SHR), []).append(node)
+    moved: set[Node] = set()
+    for cost, nodes in sorted(by_cost.items()):
+        count = max(0, min(len(nodes), int(spare / (cost + load))))
+        moved.update(nodes[k * len(nodes) // count] for k in range(count))
+        spare -= count * (cost + load)
+
+    def rule(node: Node, new: dict[Node, Node]) -> Node | None:
+        if node not in moved:
+            return None
+        low, high = Word(new[node.args[0]]), Word(new[node.args[-1]])
+        return _shift_right(low, node.imm, u32(0) if node.op is Op.SHR else high * (1 << 32 - node.imm)).node
 
     return rewrite(roots, rule)

@@ -69,6 +69,7 @@ class PtxWriter(Writer):
         self.inputs[ONE] = Value("%one", 32)
         self._exits: list[str] = []
         self._exchange_words = 0
+        self._architecture = 50
 
     def put(self, instruction: str, when: Value | None = None) -> None:
         self.lines.append(f"  {f'@{when.text} ' if when else ''}{instruction};")
@@ -93,6 +94,10 @@ class PtxWriter(Writer):
         if node.op is Op.TABLE:
             table = self.let(64, "mov.u64", self.table(node)).text
             return self.let(32, "ld.const.u32", f"[{self._address(table, args[0])}]")
+        if node.op is Op.DOT:
+            self._architecture = 61
+            opcode = "dp4a.u32.u32" if len(node.imm) == 4 else "dp2a.lo.u32.u32"
+            return self.let(32, opcode, args[0].text, hex(int.from_bytes(node.imm, "little")), args[1].text)
         if node.op is Op.JOIN:
             args = [self.read(arg) for arg in args]
         result = self.register(node.bits)
@@ -220,7 +225,7 @@ class PtxWriter(Writer):
         return "\n".join(
             [
                 # The oldest versions that have all we use, so that old drivers and cards load it.
-                ".version 6.0\n.target sm_50\n.address_size 64",
+                f".version 6.0\n.target sm_{self._architecture}\n.address_size 64",
                 *(
                     f".const .align 4 .u32 {name}[{len(values)}] = {{{', '.join(map(hex, values))}}};"
                     for (values, _), name in self.tables.items()

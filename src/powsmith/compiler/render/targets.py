@@ -16,4 +16,12 @@ def default_target(name: str, kernel: Kernel) -> tuple[Machine, Writer]:
             from powsmith.compiler.render.ptx import NVIDIA, PtxWriter, Shape
 
             return NVIDIA, PtxWriter(Shape.for_kernel(kernel))
+        case "opencl":
+            from powsmith.compiler.render import clike, opencl
+
+            return Machine(), opencl.OpenClWriter(clike.Shape())
+        case "wgsl":
+            from powsmith.compiler.render import clike, wgsl
+
+            return wgsl.PAIRS, wgsl.WgslWriter(clike.Shape())
     raise ValueError(f"unknown target {name!a}")
