@@ -1,0 +1,88 @@
+"""WGSL, for wgpu and for browsers. The entry point is `search`; dispatch it along x alone.
+
+Group 0 binds `tasks` (0) and `results` (1). A kernel for a machine with a multiplier pipe also has a uniform
+that holds 1 (2), and one with a scratchpad has the lanes' state (3) and the scratchpad's buffers (4 and up).
+"""
+
+from collections.abc import Iterator
+
+from powsmith.compiler.graph import Node, Op
+from powsmith.compiler.passes import Machine
+from powsmith.compiler.passes.pipes import ONE
+from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect
+from powsmith.compiler.writer import Value
+
+# Standard WGSL has no 64-bit integers. wgpu adds them, with the feature "shader-int64".
+PAIRS = Machine(wide=False, wide_add=False)
+
+WGSL = Dialect(
+    operations=OPERATIONS
+    | {
+        Op.SELECT: "select({2}, {1}, {0})",
+        Op.LOW: "u32({0})",
+        Op.HIGH: "u32({0} >> 32u)",
+        Op.JOIN: "u64({0}) | (u64({1}) << 32u)",
+    },
+    types={1: "bool", 32: "u32", 64: "u64", 128: "vec4<u32>"},
+    suffixes={32: "u", 64: "lu"},
+    let="let {0}",
+    var="var {0}",
+    loop="loop",
+    quad="vec4<u32>",
+    load_result="atomicLoad(&{0})",
+    store_result="atomicStore(&{0}, {1});",
+    atomic_add="atomicAdd(&{0}, {1})",
+    barrier="workgroupBarrier();",
+)
+
+
+class WgslWriter(CLikeWriter):
+    dialect = WGSL
+    _multiplies_by_one = False
+
+    def operation(self, node: Node, args: list[Value]) -> Value:
+        if node.op is Op.FUNNEL:  # Shifting bits out of a literal is an error, though not out of a `let`.
+            args = [self.read(arg) if arg.text[0].isdigit() else arg for arg in args]
+        self._multiplies_by_one |= self.inputs[ONE] in args
+        return super().operation(node, args)
+
+    def places(self, row: Value) -> Iterator[tuple[str, Value]]:
+        # A binding is far smaller than 2^32 quads. There are no pointers to choose among, hence the switch.
+        start = self.let(32, f"{row.text} * {self.row_words // 4}u")
+        if self.shape.buffers == 1:
+            yield "pad0", start
+            return
+        with self.block(f"switch lane / {self.shape.buffer_lanes}u"):
+            for number in range(self.shape.buffers):
+                with self.block(f"case {number}u" if number else "default"):
+                    yield f"pad{number}", start
+
+    def _declarations(self) -> Iterator[str]:
+        yield "@group(0) @binding(0) var<storage, read> tasks: array<u32>;"
+        yield "@group(0) @binding(1) var<storage, read_write> results: array<atomic<u32>>;"
+        if self._multiplies_by_one:
+            yield "@group(0) @binding(2) var<uniform> uniform_one: u32;"
+        if self.row_words:
+            yield "@group(0) @binding(3) var<storage, read_write> state: array<u32>;"
+            for k in range(self.shape.buffers):
+                yield f"@group(0) @binding({4 + k}) var<storage, read_write> pad{k}: array<vec4<u32>>;"
+        if self.row_table_words:
+            yield f"var<workgroup> rows: array<vec4<u32>, {self.row_table_words // 4}>;"
+        for (values, bits), name in self.tables.items():
+            array = f"array<{WGSL.types[bits]}, {len(values)}>"
+            yield f"var<private> {name}: {array} = {array}({self.literals(values, bits)});"
+
+    def source(self) -> str:
+        return "\n".join(
+            [
+                *self._declarations(),
+                f"\n@compute @workgroup_size({self.shape.threads})\nfn search(",
+                "  @builtin(global_invocation_id) place: vec3<u32>,",
+                "  @builtin(num_workgroups) grid: vec3<u32>,",
+                "  @builtin(local_invocation_index) thread: u32,\n) {",
+                f"  let lane = place.x;\n  let lanes = grid.x * {self.shape.threads}u;",
+                *["  let one = uniform_one;"] * self._multiplies_by_one,
+                *self.lines,
+                "}\n",
+            ]
+        )
