@@ -27,8 +27,8 @@ def program(name, package=None):
 
 
 def vectors(name):
-    """The reference vectors, which live beside the checkout. Call this inside a test."""
-    path = ROOT.parent / "shared" / "vectors" / f"{name}.json"
+    """The reference vectors, beside the checkout or in POWSMITH_VECTORS. Call this inside a test."""
+    path = Path(os.environ.get("POWSMITH_VECTORS") or ROOT.parent / "shared" / "vectors") / f"{name}.json"
     if not path.exists():
         pytest.skip(f"the reference vectors are not at {path}")
     return json.loads(path.read_text())
