@@ -1,0 +1,204 @@
+"""Turns the requests that are waiting into searches, at most one for each root.
+
+A root's search aims at the *lowest* threshold that anyone waits for. That costs its harder callers
+nothing: hashing has no memory, and work good enough for them would end the easier search too. Whenever
+the callers of a root change, `_steer` starts, replaces or stops its search to match.
+
+Everything here runs on the event loop's thread.
+"""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from typing import NamedTuple
+
+from powsmith.engine import Engine, Search
+from powsmith.errors import PowsmithError
+from powsmith.nano.server.rpc import Refusal
+from powsmith.puzzles import Solution
+from powsmith.puzzles import nano as puzzle
+
+log = logging.getLogger(__name__)
+
+FAILED = "Work generation failed (see logs for details)"
+_CALLED_FOR, _IDLE = 0, -1  # The engine runs a lower priority only while no higher one can run.
+
+
+class Limits(NamedTuple):
+    queue: int  # Roots that callers may wait for at once; as many again may be precached.
+    seconds: float  # How long a caller waits, and a precache is worked on.
+    cache: int  # Results kept.
+
+
+class _Running(NamedTuple):
+    threshold: int
+    search: Search[Solution]
+
+
+class _Precache(NamedTuple):
+    threshold: int
+    expiry: asyncio.TimerHandle
+
+
+class Scheduler:
+    def __init__(self, engine: Engine, limits: Limits) -> None:
+        self._engine = engine
+        self._limits = limits
+        self._loop = asyncio.get_running_loop()
+        self._callers: dict[bytes, dict[int, set[asyncio.Future[int]]]] = {}  # By root, then by threshold.
+        self._precaches: dict[bytes, _Precache] = {}
+        self._running: dict[bytes, _Running] = {}
+        self._cache: OrderedDict[bytes, int] = OrderedDict()  # Least recently used first.
+        self._closed = False
+        self.cache_hits = 0
+
+    @property
+    def searches(self) -> int:
+        return len(self._running)
+
+    @property
+    def cached(self) -> int:
+        return len(self._cache)
+
+    async def generate(self, root: bytes, threshold: int) -> int:
+        """Work for `root`, or `Refusal`. Cancelling the last caller of a root stops its search."""
+        if (work := self._recall(root, threshold)) is not None:
+            self.cache_hits += 1
+            return work
+        self._admit(root in self._callers or len(self._callers) < self._limits.queue)
+        answer: asyncio.Future[int] = self._loop.create_future()
+        self._callers.setdefault(root, {}).setdefault(threshold, set()).add(answer)
+        try:
+            self._steer(root)
+            if answer.done():
+                return answer.result()
+            async with asyncio.timeout(self._limits.seconds):
+                return await answer
+        except TimeoutError:
+            raise Refusal(200, "Timed out", f"No work was found in {self._limits.seconds:g} s") from None
+        finally:
+            self._leave(root, threshold, answer)
+
+    def precache(self, root: bytes, threshold: int) -> None:
+        """Find work for the cache while nobody waits. Precaches have a quota of their own."""
+        if self._recall(root, threshold) is not None:
+            return
+        self._admit(root in self._precaches or len(self._precaches) < self._limits.queue)
+        if earlier := self._precaches.get(root):
+            threshold = max(threshold, earlier.threshold)
+            earlier.expiry.cancel()
+        expiry = self._loop.call_later(self._limits.seconds, self._expire, root)
+        self._precaches[root] = _Precache(threshold, expiry)
+        self._steer(root)
+
+    def cancel(self, root: bytes) -> None:
+        self._refuse(root, "Cancelled")
+
+    def forget(self, root: bytes) -> None:
+        self._cache.pop(root, None)
+
+    def close(self) -> None:
+        """Answer everyone who waits, and take no more."""
+        self._closed = True
+        for root in list(self._running):
+            self.cancel(root)
+
+    def _admit(self, has_room: bool) -> None:
+        if self._closed:
+            raise Refusal(200, "Cancelled")
+        if not has_room:
+            raise Refusal(200, "Queue is full", f"The limit is {self._limits.queue} roots")
+
+    def _recall(self, root: bytes, threshold: int) -> int | None:
+        work = self._cache.get(root)
+        if work is None or puzzle.value(root, work) < threshold:
+            return None
+        self._cache.move_to_end(root)
+        return work
+
+    def _remember(self, root: bytes, work: int) -> None:
+        # A search runs only for a threshold that the cached work misses, so this work is the better one.
+        self._cache[root] = work
+        self._cache.move_to_end(root)
+        if len(self._cache) > self._limits.cache:
+            self._cache.popitem(last=False)
+
+    def _leave(self, root: bytes, threshold: int, answer: asyncio.Future[int]) -> None:
+        callers = self._callers.get(root, {})
+        if answer in (alike := callers.get(threshold, set())):
+            alike.remove(answer)
+            if not alike:
+                del callers[threshold]
+                self._steer(root)
+
+    def _drop_precache(self, root: bytes) -> None:
+        if precache := self._precaches.pop(root, None):
+            precache.expiry.cancel()
+
+    def _expire(self, root: bytes) -> None:
+        self._drop_precache(root)
+        self._steer(root)
+
+    def _refuse(self, root: bytes, error: str) -> None:
+        for alike in self._callers.pop(root, {}).values():
+            for answer in alike:
+                if not answer.done():
+                    answer.set_exception(Refusal(200, error))
+        self._expire(root)
+
+    def _steer(self, root: bytes) -> None:
+        threshold, priority = None, _IDLE
+        if callers := self._callers.get(root):
+            threshold, priority = min(callers), _CALLED_FOR
+        else:
+            self._callers.pop(root, None)
+            if precache := self._precaches.get(root):
+                threshold = precache.threshold
+
+        if running := self._running.get(root):
+            if running.threshold == threshold:
+                running.search.priority = priority
+                return
+            del self._running[root]
+            running.search.cancel()
+        if threshold is not None:
+            self._start(root, threshold, priority)
+
+    def _start(self, root: bytes, threshold: int, priority: int) -> None:
+        def ended(_: object) -> None:  # On one of the engine's threads.
+            if not search.cancelled():
+                self._loop.call_soon_threadsafe(self._settle, root, search)
+
+        try:
+            search = self._engine.solve(puzzle.job(root, threshold), priority=priority)
+        except PowsmithError as error:
+            self._fail(root, error)
+            return
+        self._running[root] = _Running(threshold, search)
+        if search.done():
+            self._settle(root, search)
+        else:
+            search.add_done_callback(ended)
+
+    def _settle(self, root: bytes, search: Search[Solution]) -> None:
+        running = self._running.get(root)
+        if running is None or running.search is not search:
+            return
+        del self._running[root]
+        if error := search.exception():
+            self._fail(root, error)
+            return
+        solution = search.result()
+        self._remember(root, solution.nonce)
+        callers = self._callers.get(root, {})
+        for threshold in [threshold for threshold in callers if threshold <= solution.value]:
+            for answer in callers.pop(threshold):
+                if not answer.done():
+                    answer.set_result(solution.nonce)
+        if root in self._precaches and self._precaches[root].threshold <= solution.value:
+            self._drop_precache(root)
+        self._steer(root)
+
+    def _fail(self, root: bytes, error: BaseException) -> None:
+        log.error("no work for %s: %s", root.hex().upper(), error)
+        self._refuse(root, FAILED)

@@ -1,0 +1,175 @@
+"""One HTTP request from start to end: who asks, what for, the reply, its log line and its metrics."""
+
+import asyncio
+import logging
+import os
+import time
+from collections import Counter
+from typing import assert_never, cast
+
+import msgspec
+from aiohttp import web
+from prometheus_client import Histogram
+
+from powsmith.engine import Engine
+from powsmith.monitor import Metrics
+from powsmith.nano.server import rpc
+from powsmith.nano.server.access import Access
+from powsmith.nano.server.rpc import Refusal, Reply
+from powsmith.nano.server.scheduler import FAILED, Scheduler
+
+log = logging.getLogger(__name__)
+
+MAX_BODY = 64 * 1024  # A request that carries a whole block is about 1 KiB.
+BODY_SECONDS = 10
+
+_WAIT_BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
+_PREFLIGHT = {
+    "Access-Control-Allow-Methods": "GET, POST",
+    "Access-Control-Allow-Headers": "Authorization, Content-Type",
+    "Access-Control-Allow-Private-Network": "true",
+    "Access-Control-Max-Age": "7200",
+}
+
+
+def _json(reply: Reply, status: int = 200) -> web.Response:
+    response = web.Response(body=msgspec.json.encode(reply), status=status, content_type="application/json")
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+async def _body(request: web.BaseRequest) -> bytes:
+    stream = request.content
+    body = stream.read_nowait()  # Nearly always all of it, which spares the request a timer.
+    if not stream.at_eof() and (request.content_length or 0) <= MAX_BODY:
+        if request.headers.get("Expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                while len(body) <= MAX_BODY and not stream.at_eof():
+                    body += await stream.readany()
+        except TimeoutError:
+            raise Refusal(408, "Request timed out", f"Send the body within {BODY_SECONDS} s") from None
+    if len(body) > MAX_BODY or not stream.at_eof():
+        raise Refusal(413, "Request too large", f"The limit is {MAX_BODY} bytes")
+    return body
+
+
+def _subject(command: rpc.Command | None) -> str:
+    match command:
+        case rpc.Generate() | rpc.Precache():
+            return f" {command.root.hex().upper()} {command.threshold:016x}"
+        case rpc.Cancel() | rpc.Validate():
+            return f" {command.root.hex().upper()}"
+    return ""
+
+
+class Service:
+    def __init__(self, engine: Engine, scheduler: Scheduler, protocol: rpc.Protocol, access: Access) -> None:
+        self._engine, self._scheduler, self._protocol, self._access = engine, scheduler, protocol, access
+        # Both are keyed by our own words and never by the request's, so they cannot grow.
+        self._requests: Counter[str] = Counter()
+        self._errors: Counter[str] = Counter()
+        self._metrics = metrics = Metrics(engine)
+        metrics.counter("nano_requests", "Requests that have ended.", lambda: self._requests, "action")
+        metrics.counter("nano_errors", "Requests refused or abandoned.", lambda: self._errors, "error")
+        metrics.counter("nano_cache_hits", "Work answered from the cache.", lambda: scheduler.cache_hits)
+        metrics.gauge("nano_cache_entries", "Results in the cache.", lambda: scheduler.cached)
+        metrics.gauge("nano_searches", "Searches under way, precaches too.", lambda: scheduler.searches)
+        self._waits = Histogram(
+            "powsmith_nano_work_seconds",
+            "How long callers waited for the work that they got.",
+            buckets=_WAIT_BUCKETS,
+            registry=metrics.registry,
+        )
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        started = time.perf_counter()
+        action, command, error, grant = "other", None, None, None
+        try:
+            if (origin := request.headers.get("Origin")) is not None:
+                self._access.check_origin(origin)
+                grant = origin
+            reading = request.path if request.method in ("GET", "HEAD") else None
+            # Neither a browser's preflight nor a load balancer's probe carries the token.
+            if request.method == "OPTIONS" and grant:
+                action, response = "preflight", web.Response(status=204, headers=_PREFLIGHT)
+            elif reading == "/health":
+                action = "health"
+                response = self._health()
+            else:
+                self._access.check_token(request.headers.get("Authorization", ""))
+                if reading == "/metrics":
+                    action, response = "metrics", await self._metrics.handle(cast(web.Request, request))
+                elif request.method == "POST":
+                    command = self._protocol.parse(await _body(request))
+                    action = command.action
+                    response = _json(await self._execute(command))
+                else:
+                    raise Refusal(405, "Can only POST requests")
+        except Refusal as refusal:
+            error, response = refusal.reply["error"], _json(refusal.reply, refusal.status)
+        except BaseException as failure:
+            error = "Hung up" if isinstance(failure, asyncio.CancelledError | ConnectionError) else "Failed"
+            raise
+        finally:
+            self._record(request, action, command, error, time.perf_counter() - started)
+        if grant:
+            response.headers.update({"Access-Control-Allow-Origin": grant, "Vary": "Origin"})
+        return response
+
+    def _record(
+        self,
+        request: web.BaseRequest,
+        action: str,
+        command: rpc.Command | None,
+        error: str | None,
+        wait: float,
+    ) -> None:
+        self._requests[action] += 1
+        if error:
+            self._errors[error] += 1
+        elif isinstance(command, rpc.Generate):
+            self._waits.observe(wait)
+        log.info(
+            "%s %s%s: %s, %.1f ms", request.remote, action, _subject(command), error or "ok", wait * 1000
+        )
+
+    def _health(self) -> web.Response:
+        if all(device.retired is not None for device in self._engine.stats()):
+            raise Refusal(503, "No device works")
+        return _json({"status": "ok"})
+
+    async def _execute(self, command: rpc.Command) -> Reply:
+        protocol, scheduler = self._protocol, self._scheduler
+        match command:
+            case rpc.Generate(root, threshold):
+                return protocol.generated(root, await scheduler.generate(root, threshold))
+            case rpc.Precache(root, threshold):
+                scheduler.precache(root, threshold)
+                return protocol.accepted()
+            case rpc.Cancel(root):
+                scheduler.cancel(root)
+                return protocol.accepted()
+            case rpc.Validate():
+                return protocol.validated(command)
+            case rpc.Benchmark():
+                return protocol.benchmarked(command, await self._benchmark(command))
+            case rpc.Status():
+                return protocol.status(scheduler.searches)
+        assert_never(command)
+
+    async def _benchmark(self, command: rpc.Benchmark) -> float:
+        started = time.perf_counter()
+        for _ in range(command.count):
+            root = os.urandom(32)
+            try:
+                await self._scheduler.generate(root, command.threshold)
+            except Refusal as refusal:
+                if refusal.reply["error"] == FAILED:
+                    raise Refusal(500, "Benchmark failed", "Work generation failure") from None
+                raise
+            self._scheduler.forget(root)
+            await asyncio.sleep(0)  # Trivial work never waits, and would keep the loop from everyone else.
+        return time.perf_counter() - started

@@ -1,0 +1,157 @@
+"""Check and find work. The engine is imported by the first search, so that checking costs no start-up."""
+
+import math
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from powsmith.nano.difficulty import number, threshold
+from powsmith.nano.roots import ZERO, ZERO_ADVICE, Root, root_of, usable_root
+from powsmith.puzzles import Solution
+from powsmith.puzzles import nano as puzzle
+
+if TYPE_CHECKING:
+    from powsmith.engine import Engine, Search
+
+Devices: TypeAlias = str | Sequence[str] | None
+
+WINDOW = 256  # Searches that `generate_many` keeps under way.
+
+
+def value(root: Root, work: str | int) -> int:
+    """The 64-bit value of `work` for `root`, to compare with a threshold."""
+    return _value(root, work)
+
+
+def validate(root: Root, work: str | int, difficulty: str | int = "send", *, network: str = "nano") -> bool:
+    """Whether `work` is enough for `difficulty`: "send", "receive", hex or an `int`."""
+    return _value(root, work) >= threshold(difficulty, network)
+
+
+def generate(
+    root: Root,
+    difficulty: str | int = "send",
+    *,
+    network: str = "nano",
+    timeout: float | None = None,
+    device: Devices = None,
+    threads: int | None = None,
+) -> str:
+    """Find work, as 16 hex digits. The default is enough for any block.
+
+    After `timeout` seconds, raise `TimeoutError`. That and Ctrl-C both stop the search.
+    """
+    return _text(_start(root, difficulty, network, timeout, device, threads).wait(timeout).nonce)
+
+
+async def generate_async(
+    root: Root,
+    difficulty: str | int = "send",
+    *,
+    network: str = "nano",
+    timeout: float | None = None,
+    device: Devices = None,
+    threads: int | None = None,
+) -> str:
+    """As `generate`, leaving the event loop free. Cancelling the task stops the search."""
+    import asyncio
+
+    search = _start(root, difficulty, network, timeout, device, threads)
+    try:
+        if not search.done():
+            async with asyncio.timeout(timeout):
+                await asyncio.wrap_future(search)
+    finally:
+        search.cancel()
+    return _text(search.result().nonce)
+
+
+def generate_many(
+    roots: Iterable[Root],
+    difficulty: str | int = "send",
+    *,
+    network: str = "nano",
+    timeout: float | None = None,
+    device: Devices = None,
+    threads: int | None = None,
+) -> Iterator[str]:
+    """Yield work for each root in order, with the next searches queued so that no device waits.
+
+    `roots` may be endless: it is read at most `WINDOW` ahead. A bad root raises in its turn, after the work
+    for those before it. `timeout` limits the wait for each work. Closing the iterator stops the searches.
+    """
+    if isinstance(roots, str | bytes | dict):
+        raise ValueError("roots must be a list or iterator of roots, not one root")
+    target = threshold(difficulty, network)
+    _check_timeout(timeout)
+    return _in_order(_engine(device, threads), iter(roots), target, timeout)
+
+
+def _in_order(engine: "Engine", roots: Iterator[Root], target: int, timeout: float | None) -> Iterator[str]:
+    # The oldest search runs at the usual priority and the rest only fill its gaps. Were all equal, they
+    # would share the devices, and the first answer would take as long as half the window.
+    window: deque[Search[Solution]] = deque()
+    failure = None
+
+    def next_work() -> str:
+        solution = window[0].wait(timeout)
+        window.popleft()
+        if window:
+            window[0].priority = 0
+        return _text(solution.nonce)
+
+    try:
+        while True:
+            try:
+                job = puzzle.job(usable_root(next(roots)), target)
+            except StopIteration:
+                break
+            except ValueError as error:
+                failure = error
+                break
+            window.append(engine.solve(job, priority=-1 if window else 0))
+            while window and (window[0].done() or len(window) == WINDOW):
+                yield next_work()
+        while window:
+            yield next_work()
+    finally:
+        for search in window:
+            search.cancel()
+    if failure:
+        raise failure
+
+
+def _value(source: Root, work: str | int) -> int:
+    root = root_of(source)
+    if root == ZERO:
+        warnings.warn(ZERO_ADVICE, stacklevel=3)
+    return puzzle.value(root, number(work, "work"))
+
+
+def _start(
+    root: Root,
+    difficulty: str | int,
+    network: str,
+    timeout: float | None,
+    device: Devices,
+    threads: int | None,
+) -> "Search[Solution]":
+    job = puzzle.job(usable_root(root), threshold(difficulty, network))
+    _check_timeout(timeout)
+    return _engine(device, threads).solve(job)
+
+
+def _check_timeout(timeout: float | None) -> None:
+    if timeout is not None and not (isinstance(timeout, int | float) and 0 <= timeout < math.inf):
+        raise ValueError(f"timeout must be a number of seconds, 0 or more, not {timeout!r}")
+
+
+def _engine(device: Devices, threads: int | None) -> "Engine":
+    from powsmith.engine import shared_engine
+
+    return shared_engine(device, threads)
+
+
+def _text(work: int) -> str:
+    return f"{work:016x}"

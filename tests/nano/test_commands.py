@@ -1,0 +1,132 @@
+"""`powsmith nano work` and `validate`, as real processes, and the reader of their input."""
+
+import json
+import subprocess
+
+import pytest
+
+from powsmith.nano.lists import read_roots
+from tests.nano.facts import (
+    EASY,
+    GENESIS,
+    GENESIS_KEY,
+    IMPOSSIBLE,
+    ROOT_A,
+    ROOT_B,
+    TRIVIAL,
+    WORK_A,
+    WORK_B,
+    numbered_roots,
+    solves,
+)
+from tests.support import POWSMITH, run
+
+WORK = ("nano", "work", "--threads", "1", "--difficulty")
+BLOCK = json.dumps({"previous": ROOT_B, "note": "café"}, ensure_ascii=False)
+PASTED = f"\ufeff{ROOT_A}\r\n\r\n \t0x{ROOT_B.lower()}\xa0\r{GENESIS} {ROOT_A}\n {BLOCK}\n\n{ROOT_A}".encode()
+PASTED_ROOTS = [ROOT_A, ROOT_B, GENESIS_KEY, ROOT_A, ROOT_B, ROOT_A]
+
+
+def assert_solved(roots, output, difficulty):
+    lines = output.splitlines()
+    assert all(solves(root, work, difficulty) for root, work in zip(roots, lines, strict=True))
+
+
+def test_roots_as_arguments():
+    result = run(*WORK, EASY, ROOT_A, GENESIS, BLOCK)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert_solved([ROOT_A, GENESIS_KEY, ROOT_B], result.stdout, EASY)
+
+
+def test_a_named_level_on_a_named_network():
+    result = run(*WORK, "send", "--network", "beta", ROOT_A)
+    assert_solved([ROOT_A], result.stdout, "fffff00000000000")
+
+
+def test_roots_as_people_paste_them():
+    result = run(*WORK, EASY, stdin=PASTED)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert_solved(PASTED_ROOTS, result.stdout.decode(), EASY)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 64, 1000])
+def test_it_does_not_matter_where_reads_end(size):
+    chunks = [PASTED[start : start + size] for start in range(0, len(PASTED), size)]
+    assert [root.hex().upper() for batch in read_roots(chunks) for root in batch] == PASTED_ROOTS
+
+
+def test_an_endless_line_is_refused():
+    with pytest.raises(ValueError, match="line 1: it is longer than"):
+        list(read_roots(iter(lambda: b"a" * 65536, None)))
+
+
+def test_a_long_list():
+    roots = numbered_roots(5000)
+    assert_solved(roots, run(*WORK, TRIVIAL, stdin="\n".join(roots)).stdout, TRIVIAL)
+
+
+def start_work():
+    pipe = subprocess.PIPE
+    return subprocess.Popen([*POWSMITH, *WORK, EASY], stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
+
+
+def test_a_caller_that_feeds_one_root_at_a_time_gets_each_answer():
+    with start_work() as process:
+        for root in numbered_roots(5):
+            process.stdin.write(f"{root}\r\n".encode())
+            assert_solved([root], process.stdout.readline().decode(), EASY)
+    assert process.returncode == 0
+
+
+def test_a_reader_that_leaves_causes_no_traceback():
+    with start_work() as process:
+        process.stdout.close()
+        process.stdin.write("\n".join(numbered_roots(50)).encode())
+        process.stdin.close()
+        assert len(process.stderr.readlines()) <= 1
+    assert process.returncode == 1
+
+
+def test_a_bad_line_is_named_after_the_work_before_it():
+    result = run(*WORK, EASY, stdin=f"{ROOT_A}\n\n{ROOT_B}\n{ROOT_A[1:]}\n{ROOT_B}\n")
+    assert result.returncode == 2
+    assert result.stderr == "powsmith: line 4: root must be 64 hex digits, not 63\n"
+    assert_solved([ROOT_A, ROOT_B], result.stdout, EASY)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["work", ROOT_A, ROOT_A + "0"], 2, "64 hex digits, not 65"),
+        (["work", "0" * 64], 2, "all zeros"),
+        (["work", ROOT_A, "--difficulty", "hard"], 2, "unknown difficulty 'hard'"),
+        (["work", ROOT_A, "--network", "dogecoin"], 2, "unknown network 'dogecoin'"),
+        (["work", ROOT_A, "--device", "abacus"], 2, "abacus"),
+        (["work", ROOT_A, "-t", "1", "-d", IMPOSSIBLE, "--timeout", "0.1"], 1, "no work was found in 0.1 s"),
+        (["validate", ROOT_A, "xyz"], 2, "work is not hex"),
+    ],
+)
+def test_a_failure_is_one_line(arguments, status, cause):
+    result = run("nano", *arguments)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (status, "", 1)
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "expected"),
+    [
+        ([ROOT_B, WORK_B], 0, ["fffffff80bd6da42", "fffffff800000000", "1.00581", "valid"]),
+        ([ROOT_A, WORK_A], 1, ["ffffffd21c3933f4", "fffffff800000000", "0.174331", "invalid"]),
+        ([ROOT_A, WORK_A, "-d", "receive"], 0, ["ffffffd21c3933f4", "fffffe0000000000", "0.174331", "valid"]),
+    ],
+)
+def test_validate(arguments, status, expected):
+    result = run("nano", "validate", *arguments)
+    assert (result.returncode, result.stderr) == (status, "")
+    assert [line.split()[1] for line in result.stdout.splitlines()] == expected
+
+
+def test_validate_warns_of_a_zero_root_in_one_line():
+    result = run("nano", "validate", "0" * 64, "432e5cf728c90f4f", "--network", "banano")
+    assert (result.returncode, result.stderr.count("\n")) == (0, 1)
+    assert "all zeros" in result.stderr

@@ -1,0 +1,70 @@
+"""Faults that cannot be caused from outside, so the server runs in this process."""
+
+import asyncio
+import contextlib
+
+import aiohttp
+import pytest
+
+from powsmith.devices import Device
+from powsmith.engine import Engine
+from powsmith.monitor import Address
+from powsmith.nano import server
+from powsmith.nano.server import listener, service
+from tests.nano.facts import EASY, ROOT_A
+from tests.nano.serving import post_bytes
+from tests.support import free_port
+
+
+class BrokenDevice(Device):
+    name = description = "broken"
+
+    def load(self, puzzle, pad_rows, limits):
+        raise OSError("it fell off the bus")
+
+
+@contextlib.asynccontextmanager
+async def broken_server():
+    address = Address("127.0.0.1", free_port())
+    with Engine([BrokenDevice()]) as engine:
+        settings = server.Protocol(), server.Access(), server.Limits(queue=8, seconds=60, cache=8)
+        task = asyncio.create_task(server.serve(engine, [address], *settings))
+        await asyncio.sleep(0)  # It binds before it first waits.
+        yield address
+        task.cancel()
+        await asyncio.wait([task])
+
+
+def test_with_no_device_left_work_fails_and_so_does_health(caplog):
+    async def main():
+        async with broken_server() as address, aiohttp.ClientSession(f"http://{address}") as client:
+
+            async def call(action, **fields):
+                async with client.post("/", json={"action": action, "difficulty": EASY, **fields}) as reply:
+                    return reply.status, await reply.json()
+
+            for _ in ("as it fails", "once it has"):
+                failed = {"error": "Work generation failed (see logs for details)"}
+                assert await call("work_generate", hash=ROOT_A) == (200, failed)
+            failed = {"error": "Benchmark failed", "hint": "Work generation failure"}
+            assert await call("benchmark", count=1) == (500, failed)
+            assert (await call("status"))[1]["generating"] == "0"
+            assert (await client.get("/health")).status == 503
+
+    asyncio.run(main())
+    assert f"no work for {ROOT_A}: broken is retired: it fell off the bus" in caplog.text
+
+
+@pytest.mark.parametrize(("sent", "answer"), [(0, b""), (20, b""), (-1, b"HTTP/1.1 408")])
+def test_a_stalled_connection_is_ended(monkeypatch, sent, answer):
+    monkeypatch.setattr(listener, "IDLE_SECONDS", 60 if answer else 0.1)
+    monkeypatch.setattr(service, "BODY_SECONDS", 0.1)
+
+    async def main():
+        async with broken_server() as address:
+            reader, writer = await asyncio.open_connection(*address)
+            with contextlib.closing(writer):
+                writer.write(post_bytes({"action": "status"})[:sent])
+                assert await reader.read(12) == answer
+
+    asyncio.run(main())
