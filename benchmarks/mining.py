@@ -1,0 +1,140 @@
+"""`powsmith mine` against servers on loopback. On the CPU it uses one thread, which leaves them a core."""
+
+import contextlib
+import itertools
+import json
+import statistics
+import subprocess
+import time
+import timeit
+import urllib.request
+from collections.abc import Iterator
+
+import msgspec
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks import Figure
+from powsmith.mining.solo.template import Blocks, Template
+from tests.mining.nodes import BitcoinNode, filler_transactions
+from tests.mining.pool import Pool
+from tests.mining.running import ADDRESS, SCRIPT
+from tests.support import POWSMITH, free_port, wait_until
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def _on(device):
+    return ["--device", device, *["--threads", "1"] * (device == "cpu")]
+
+
+def _plain_rate(algorithm, device, seconds):
+    command = [*POWSMITH, "bench", algorithm, "--json", "--seconds", str(seconds), *_on(device)]
+    results = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return sum(result["hashes_per_second"] for result in results)
+
+
+@contextlib.contextmanager
+def _miner(algorithm, url, device, *flags):
+    """Yield the process, and a function that reads how many hashes it says that it has done."""
+    port = free_port()
+
+    def hashes():
+        text = _DIRECT.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+        (family,) = (f for f in text_string_to_metric_families(text) if f.name == "powsmith_hashes")
+        return sum(sample.value for sample in family.samples)
+
+    command = [
+        "mine",
+        "-a",
+        algorithm,
+        "-o",
+        url,
+        "-u",
+        "bench",
+        "--metrics",
+        str(port),
+        *_on(device),
+        *flags,
+    ]
+    with subprocess.Popen([*POWSMITH, *command], stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process, hashes
+        finally:
+            process.kill()
+
+
+def _rates(name, pool, hashes, plain, seconds):
+    wait_until(lambda: pool.accepted)
+    first, shares, start = hashes(), len(pool.accepted), time.monotonic()
+    for _ in range(seconds):
+        pool.new_job()
+        time.sleep(1)
+    done, accepted, elapsed = hashes() - first, pool.accepted[shares:], time.monotonic() - start
+    yield Figure(f"{name}: plain rate", plain, "H/s", "powsmith bench")
+    yield Figure(f"{name}: pool rate", done / elapsed, "H/s", "a new clean job every second")
+    yield Figure(f"{name}: pool rate / plain rate", 100 * done / elapsed / plain, "%", "must reach 97")
+    chance = f"{len(accepted)} shares, so chance alone gives +/-{100 / len(accepted) ** 0.5:.1f}%"
+    counts = f"{len(pool.stale)} stale, {len(pool.rejected)} rejected"
+    implied = sum(share.hashes for share in accepted)
+    yield Figure(f"{name}: rate by shares / rate shown", 100 * implied / done, "%", f"{chance}; {counts}")
+
+
+def _latency(pool):
+    waits = []
+    for _ in range(25):
+        start, job = time.monotonic(), pool.new_job()
+        waits.append(wait_until(lambda job=job: pool.shares_of(job))[0].time - start)
+        time.sleep(0.013)  # Out of step with the device's launches.
+    note = f"median; worst {1000 * max(waits):.0f}; a share takes 2 ms of hashing"
+    yield Figure("new job to its first share", 1000 * statistics.median(waits), "ms", note)
+
+
+def _drops(pool, process):
+    def drop(count):
+        pool.drops_left = count
+        wait_until(lambda: pool.drops_left == 0)
+        shares = len(pool.accepted)
+        wait_until(lambda: len(pool.accepted) > shares)
+        return psutil.Process(process.pid).memory_info().rss
+
+    before, start = drop(20), time.monotonic()
+    growth = drop(200) - before
+    duplicates = sum(reason == "Duplicate share" for reason, _ in pool.rejected)
+    yield Figure(
+        "dropped connection to the next share", 1000 * (time.monotonic() - start) / 200, "ms", "mean"
+    )
+    yield Figure("200 dropped connections: memory growth", growth / 2**20, "MiB", f"of {before / 2**20:.0f}")
+    yield Figure("200 dropped connections: duplicate shares", duplicates, "shares", "the same job each time")
+
+
+def _template(device):
+    with BitcoinNode() as node:
+        node.transactions = filler_transactions(4000, 500)
+        reply = json.dumps(node.call("getblocktemplate", [{}])).encode()
+        seconds = min(
+            timeit.repeat(
+                lambda: Blocks(msgspec.json.decode(reply, type=Template), SCRIPT).header(0), number=1
+            )
+        )
+        yield Figure("4,000-transaction template to a header", 1000 * seconds, "ms", "a 2 MB block")
+        with _miner("sha256d", node.url, device, "--coinbase-addr", ADDRESS):
+            times = [wait_until(lambda n=n: len(node.blocks) > n and time.monotonic()) for n in range(6)]
+    cycle = statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
+    yield Figure("4,000-transaction block, tip to tip", 1000 * cycle, "ms", "with the Python node's own time")
+
+
+def run(device: str) -> Iterator[Figure]:
+    plain = _plain_rate("sha256d+roll", device, 3)
+    with (
+        Pool("sha256d", plain / 100, extranonce1=b"\x01", rolling=0x1FFFE000) as pool,
+        _miner("sha256d", pool.url, device) as (process, hashes),
+    ):
+        yield from _rates("sha256d+roll", pool, hashes, plain, 7)
+        pool.hashes_per_share = plain / 500
+        yield from _latency(pool)
+        yield from _drops(pool, process)
+    plain = _plain_rate("scrypt", device, 2)
+    with Pool("scrypt", plain / 50) as pool, _miner("scrypt", pool.url, device) as (_, hashes):
+        yield from _rates("scrypt", pool, hashes, plain, 5)
+    yield from _template(device)

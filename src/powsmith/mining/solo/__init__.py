@@ -1,0 +1,1 @@
+"""Solo mining: `address`, `template` and `getwork` are formats; `rpc` and the nodes do the talking."""

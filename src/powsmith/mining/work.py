@@ -1,0 +1,105 @@
+"""What passes between a source of work and the miner."""
+
+import abc
+import enum
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from powsmith.errors import PowsmithError
+from powsmith.mining import headers
+from powsmith.mining.endpoint import Endpoint
+
+ALL_NONCES = range(2**32)
+
+
+class Unavailable(PowsmithError):
+    """The server gives no work now. It may later, though not within `wait` seconds."""
+
+    def __init__(self, reason: str, wait: float = 0) -> None:
+        super().__init__(reason)
+        self.wait = wait
+
+
+class Refused(Unavailable):
+    """Trying again will not help unless someone changes something: a password, a certificate."""
+
+
+class Headers(Protocol):
+    """A numbered supply of headers that differ in more than their version and nonce."""
+
+    @property
+    def count(self) -> int: ...
+
+    def header(self, index: int) -> bytes: ...
+
+
+class Share(NamedTuple):
+    """A solved header, which the host has checked. It was header number `number` of its work."""
+
+    number: int
+    header: bytes
+    value: int  # The proof-of-work hash, as a number.
+
+
+@dataclass(frozen=True)
+class Work:
+    algorithm: str
+    headers: Headers
+    target: int
+    submit: Callable[[Share], None]
+    clean: bool  # Shares of earlier work are worthless from now on.
+    version_mask: int = 0
+    nonces: range = ALL_NONCES
+    shares_per_search: int = 256  # On average at most, so that an easy target cannot bury the miner.
+    ask_for_more: Callable[[], None] | None = None  # Called when every header has been handed out.
+
+
+Offer = Callable[[Work | None], None]
+
+
+class Verdict(enum.StrEnum):
+    ACCEPTED = enum.auto()
+    REJECTED = enum.auto()
+    STALE = enum.auto()  # Too late, or lost with its connection.
+
+
+@dataclass
+class Tally:
+    """One source's record. When mining solo, the shares are blocks."""
+
+    state: str = "unused"
+    shares: Counter[Verdict] = field(default_factory=Counter)
+    blocks: int = 0
+    difficulty: float | None = None
+    accepted_difficulty: float = 0.0
+    accepted_hashes: float = 0.0  # The work that the accepted shares stand for.
+    best_share: float = 0.0
+    last_share_time: float = 0.0
+
+    def count(self, verdict: Verdict, algorithm: str, target: int, share: Share, now: float) -> None:
+        self.shares[verdict] += 1
+        self.best_share = max(self.best_share, headers.difficulty_of(algorithm, share.value))
+        if verdict is Verdict.ACCEPTED:
+            self.accepted_difficulty += headers.difficulty_of(algorithm, target)
+            self.accepted_hashes += headers.expected_hashes(target)
+            self.last_share_time = now
+
+
+class Source(abc.ABC):
+    """One pool or node."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.tally = Tally()
+
+    @abc.abstractmethod
+    async def run(self, offer: Offer) -> None:
+        """Connect once, and offer work until that fails with `Unavailable`.
+
+        Offering None withdraws the work. Returning means that the whole run has reached its goal.
+        """
+
+    async def close(self) -> None:  # noqa: B027
+        """Finish whatever outlives a connection."""

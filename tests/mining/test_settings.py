@@ -1,0 +1,100 @@
+"""Flags, the environment and the TOML file."""
+
+import pytest
+
+from powsmith.mining.miner import Miner
+from powsmith.mining.settings import load
+from tests.mining.running import ADDRESS
+
+POOL, NODE = "stratum+tcp://127.0.0.1:1", "http://127.0.0.1:2"
+FILE = f"""
+algo = "sha256d"
+url = ["{POOL}", "{NODE}"]
+user = ["worker", "rpc"]
+pass = ["x", "from file"]
+time_limit = 5
+"""
+
+
+def logins(settings):
+    return [(endpoint.user, endpoint.password) for endpoint in settings.endpoints()]
+
+
+@pytest.mark.parametrize("data", [FILE.encode(), FILE.replace("\n", "\r\n").encode("utf-8-sig")])
+def test_a_file_however_it_was_saved(tmp_path, data):
+    (tmp_path / "mine.toml").write_bytes(data)
+    settings = load({"time-limit": None}, {}, tmp_path / "mine.toml")
+    assert (logins(settings), settings.time_limit) == ([("worker", "x"), ("rpc", "from file")], 5)
+
+
+def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
+    file, environment = tmp_path / "mine.toml", {"POWSMITH_PASSWORD": "from env"}
+    file.write_text(f'url = "{POOL}"\nuserpass = "worker:from:file"')
+    assert logins(load({}, {}, file)) == [("worker", "from:file")]
+    assert logins(load({}, environment, file)) == [("worker", "from env")]
+    assert logins(load({"userpass": ["me:flag"]}, environment, file)) == [("me", "flag")]
+
+
+def test_a_cookie_is_found_beside_the_file(tmp_path):
+    (tmp_path / "mine.toml").write_text(f'url = "{NODE}"\ncookie = "regtest/.cookie"')
+    assert load({}, {}, tmp_path / "mine.toml").endpoints()[0].cookie == tmp_path / "regtest" / ".cookie"
+
+
+def test_a_url_as_people_type_it():
+    settings = load({"url": " STRATUM+TCP://me:p%40ss@Pool.Example.:3333/#xnsub ", "user": "other"}, {})
+    (endpoint,) = settings.endpoints()
+    assert (str(endpoint), logins(settings)) == ("stratum+tcp://pool.example:3333", [("me", "p@ss")])
+    assert "p@ss" not in repr(endpoint) and "p%40ss" not in repr(settings)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"algo = sha256d", "line 1"),
+        (b'pool = "x"', "there is no option `pool`"),
+        (b"threads = 0", "threads: Expected `int` >= 1"),
+        (b"pass = 1234", r"pass\[0\]: Expected `str`"),
+        ('algo = "scrypt"'.encode("utf-16"), "UTF-8"),
+        (b" " * 2_000_000, "longer than"),
+        (b"a = " + b"[" * 5000, "recursion|nest"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_file_is_named_with_the_cause(tmp_path, data, cause):
+    (tmp_path / "mine.toml").write_bytes(data)
+    with pytest.raises(ValueError, match=rf"mine\.toml.*({cause})"):
+        load({}, {}, tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ({"url": None}, "-o URL"),
+        ({"algo": None}, "-a"),
+        ({"algo": "nano"}, "sha256d, scrypt or scrypt-jane"),
+        ({"user": None}, "needs a user"),
+        ({"user": ["a", "b"]}, "once for each URL"),
+        ({"userpass": "me:hunter2"}, "not both"),
+        ({"user": None, "userpass": "hunter2"}, "USER:PASS"),
+        ({"url": "pool.example:3333"}, "stratum\\+tcp://"),
+        ({"url": "stratum+tcp://pool.example"}, "needs a port"),
+        ({"url": "stratum2+tcp://me:hunter2@pool.example:1"}, "must start with"),
+        ({"url": "http://me:hunter2/x@127.0.0.1:1"}, "must look like"),
+        ({"url": "http://me:12#hunter2@127.0.0.1:1"}, "must look like"),
+        ({"url": NODE}, "needs --cookie"),
+        ({"url": NODE, "pass": "hunter2"}, "needs --coinbase-addr"),
+        ({"url": NODE, "pass": "hunter2", "algo": "scrypt", "coinbase-addr": ADDRESS}, "for Bitcoin regtest"),
+        ({"url": NODE, "pass": "hunter2", "algo": "scrypt-jane", "coinbase-addr": ADDRESS}, "its own wallet"),
+        ({"url": [NODE, POOL], "pass": "hunter2"}, "must not go to a pool"),
+        ({"coinbase-addr": ADDRESS}, "a pool pays its user"),
+        ({"blocks": 1}, "for solo mining"),
+        ({"tls-fingerprint": "00" * 32}, "needs a stratum\\+ssl"),
+        ({"url": "stratum+ssl://127.0.0.1:1", "tls-fingerprint": "00" * 20}, "64 hex digits"),
+        ({"timeout": float("nan")}, "--timeout"),
+        ({"api": "port"}, "not an address"),
+    ],
+)
+def test_bad_settings_name_the_cause_and_no_password(flags, cause):
+    with pytest.raises(ValueError, match=cause) as refusal:
+        Miner(load({"algo": "sha256d", "url": POOL, "user": "worker"} | flags, {}))
+    assert "hunter2" not in str(refusal.value)
