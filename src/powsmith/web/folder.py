@@ -1,0 +1,57 @@
+"""Write files into a folder that may hold someone's own. A list of checksums tells ours from theirs."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from powsmith.text import printable
+
+CHECKSUMS = ".powsmith.sha256"
+
+
+def _entry(name: str, text: str) -> str:
+    return f"{hashlib.sha256(text.encode()).hexdigest()}  {name}"
+
+
+def _text(path: Path) -> str:
+    """As text, since git may have changed the line ends."""
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _replace(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    try:
+        partial.write_bytes(text.encode())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def update(directory: Path, files: Mapping[str, str]) -> list[Path]:
+    """Nothing is written unless every file in the way is one that was written here and not edited since."""
+    shown, record = printable(str(directory)), directory / CHECKSUMS
+    entries = [_entry(name, text) for name, text in files.items()]
+    ours = {*entries, *(_text(record).splitlines() if record.is_file() else ())}
+
+    for parent in sorted({(directory / name).parent for name in files}):
+        if os.path.lexists(parent) and not parent.is_dir():
+            raise ValueError(f"{printable(str(parent))} is not a folder")
+    theirs = [
+        name
+        for name in files
+        if os.path.lexists(path := directory / name)
+        and not (path.is_file() and _entry(name, _text(path)) in ours)
+    ]
+    if theirs:
+        raise ValueError(
+            f"{shown} has its own or edited {', '.join(theirs)}, so nothing was written: "
+            "choose a new folder, or move those away"
+        )
+
+    for name, text in files.items():
+        _replace(directory / name, text)
+    # Last, so that after an interruption each file is still known: by the old list, or as the new text.
+    _replace(record, "\n".join(entries) + "\n")
+    return [directory / name for name in files]

@@ -1,0 +1,63 @@
+// Which device a job runs on, and where it goes when that one fails.
+
+import { openCpu } from "./cpu.js";
+import { lazyDevice } from "./device.js";
+import { findAdapter, isSoftware, openGpu } from "./gpu.js";
+
+const WORTH_A_GPU = 2 ** 21; // Expected hashes. The CPU finishes fewer before a GPU has started.
+
+const cpu = lazyDevice(openCpu);
+const gpu = lazyDevice(openGpu);
+
+/** A device that is lost, perhaps long ago while the tab slept, is opened once more. */
+async function searchOn(open, job) {
+  const device = await open();
+  await device.search(job).catch(async (error) => {
+    job.log(error.message);
+    await (await open()).search(job);
+  });
+}
+
+/** A software adapter is slower than WebAssembly, so it runs only when asked for by name. */
+async function realGpu() {
+  if (isSoftware(await findAdapter())) throw new Error("WebGPU is emulated in software here");
+  return gpu();
+}
+
+let readyGpu;
+
+/** Building the shader can take seconds, so the CPU searches until the GPU is ready. */
+async function gpuWithStandIn(job) {
+  let waiting = true;
+  let standIn;
+  cpu()
+    .then((device) => waiting && (standIn = device).search(job))
+    .catch(() => {}); // The GPU may yet do the job. If it cannot, this failure is met again.
+  try {
+    return (readyGpu = await realGpu());
+  } finally {
+    waiting = false;
+    standIn?.remove(job);
+  }
+}
+
+async function searchOnBest(job) {
+  if (job.expected >= WORTH_A_GPU) {
+    try {
+      return await (readyGpu && !readyGpu.failure ? readyGpu : await gpuWithStandIn(job)).search(job);
+    } catch (error) {
+      job.fallback = error.message;
+      job.log(error.message);
+    }
+  }
+  return searchOn(cpu, job);
+}
+
+/** Resolves to `{ work, value }`. A device that is asked for by name is used, or the search fails. */
+export function search(job, api) {
+  if (!job.ended) {
+    const searching = api === "auto" ? searchOnBest(job) : searchOn(api === "wasm" ? cpu : gpu, job);
+    searching.catch((error) => job.fail(error));
+  }
+  return job.result;
+}

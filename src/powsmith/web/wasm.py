@@ -1,0 +1,44 @@
+"""Kernels as WebAssembly modules. LLVM's object file needs no linker: it imports its memory and stack."""
+
+from powsmith.compiler.graph import Node, Op
+from powsmith.compiler.kernel import Kernel
+from powsmith.compiler.passes import Machine
+from powsmith.compiler.render import render
+from powsmith.compiler.render.llvm import LlvmWriter, vector_type
+from powsmith.compiler.writer import Value
+from powsmith.devices.cpu import jit
+
+_EXPORTED = '"wasm-export-name"="search"'
+
+
+class _SimdWriter(LlvmWriter):
+    """WebAssembly cannot rotate a vector. Two shifts and an OR do it, and some distances have a cheaper way."""
+
+    def operation(self, node: Node, args: list[Value]) -> Value | list[Value]:
+        if node.op is Op.ROTR and args[0].vector:
+            # Engines turn a shuffle of 16-bit or wider pieces into one or two instructions. One of single
+            # bytes needs a mask, which V8 builds anew at each use: that is slower than the shifts.
+            if node.imm % 16 == 0:
+                return self._shuffled(args[0], node.imm // 16)
+            if node.imm == node.bits - 1:  # More of a CPU's pipes can add than shift.
+                word = self.word(args[0])
+                return self.value((word + word) | (word >> node.imm))
+        return super().operation(node, args)
+
+    def _shuffled(self, value: Value, distance: int) -> Value:
+        each = value.bits // 16
+        size = self.width * each
+        pieces = self.let(f"bitcast {self.typed(value)} to {vector_type(size, 16)}")
+        picks = [k - k % each + (k + distance) % each for k in range(size)]
+        turned = self.shuffle(size, pieces, "poison", picks, 16)
+        whole = self.let(f"bitcast {vector_type(size, 16)} {turned} to {self.type(value.bits, True)}")
+        return value._replace(text=whole)
+
+
+def compile_module(kernel: Kernel, simd: bool) -> bytes:
+    """With `simd`, one 128-bit vector at a time: a second stream would spill the 16 registers of x86."""
+    writer = (
+        _SimdWriter(128 // kernel.bits, attributes=_EXPORTED) if simd else LlvmWriter(1, attributes=_EXPORTED)
+    )
+    processor = jit.Processor("wasm32-unknown-unknown", "mvp", "+simd128" if simd else "")
+    return jit.compile_object(render(kernel, Machine(), writer).text, processor)
