@@ -15,8 +15,8 @@ _depth = ContextVar("depth", default=0)
 @contextmanager
 def inside_loop(state: Sequence[Word]) -> Iterator[tuple[int, Word, list[Word]]]:
     """Trace a loop's body: gives its nesting level, its index and its variables."""
-    if not all(isinstance(word, Word) and word.bits > 1 for word in state):
-        raise PuzzleError("a loop's state must be words: wrap plain ints in u32() or u64()")
+    if isinstance(state, Word) or not all(isinstance(word, Word) and word.bits > 1 for word in state):
+        raise PuzzleError("a loop's state must be a list of words: wrap plain ints in u32() or u64()")
     level = _depth.get()
     variables = [Word(carried(level, key, word.bits)) for key, word in enumerate(state)]
     token = _depth.set(level + 1)

@@ -13,6 +13,12 @@ Order = Literal["big", "little"]
 _Byte = int | tuple[Node, int]
 
 
+def is_little(order: Order) -> bool:
+    if order not in ("big", "little"):
+        raise PuzzleError(f'the byte order is "big" or "little", not {order!a}')
+    return order == "little"
+
+
 class Bytes:
     """An immutable string of traced bytes: concatenate with `+`, cut with slices, read with `words`.
 
@@ -22,19 +28,25 @@ class Bytes:
     __slots__ = ("_parts",)
 
     def __init__(self, parts: Iterable[_Byte] = b"") -> None:
+        if isinstance(parts, str | Word):
+            raise PuzzleError('Bytes are made from bytes: write b"text", or Bytes.of([word], order)')
         self._parts = tuple(parts)
 
     @classmethod
     def of(cls, words: Iterable[Word], order: Order) -> "Bytes":
+        if isinstance(words, Word):
+            raise PuzzleError("Bytes.of() takes a list of words: write Bytes.of([word], order)")
         parts: list[_Byte] = []
         for word in words:
+            if not isinstance(word, Word):
+                raise PuzzleError("Bytes.of() takes words: wrap a plain int in u32() or u64()")
             nodes = [half.node for half in (halves(word) if word.bits == 64 else [u32(word)])]
             little: list[_Byte] = [
                 node.imm >> 8 * k & 255 if node.op is Op.CONST else (node, k)
                 for node in nodes
                 for k in range(4)
             ]
-            parts += little if order == "little" else little[::-1]
+            parts += little if is_little(order) else little[::-1]
         return cls(parts)
 
     def __len__(self) -> int:
@@ -47,7 +59,7 @@ class Bytes:
 
     def __add__(self, other: "Bytes | bytes") -> "Bytes":
         if not isinstance(other, Bytes | bytes):
-            raise PuzzleError("only Bytes or bytes join Bytes: write a word as Bytes.of([word], order)")
+            raise PuzzleError('only Bytes or bytes join Bytes: write b"text", or Bytes.of([word], order)')
         return Bytes(self._parts + (other._parts if isinstance(other, Bytes) else tuple(other)))
 
     def __radd__(self, other: bytes) -> "Bytes":
@@ -64,7 +76,7 @@ class Bytes:
     def words(self, bits: int, order: Order) -> list[Word]:
         if bits not in (32, 64) or len(self) % (bits // 8):
             raise PuzzleError(f"{len(self)} bytes are not whole {bits}-bit words: pad to 32- or 64-bit ones")
-        littles = [block._parts[:: 1 if order == "little" else -1] for block in self.blocks(bits // 8)]
+        littles = [block._parts[:: 1 if is_little(order) else -1] for block in self.blocks(bits // 8)]
         return [_pack(p) if bits == 32 else join(_pack(p[:4]), _pack(p[4:])) for p in littles]
 
 

@@ -30,7 +30,10 @@ class Word:
                 "and turn a condition into a word with select()"
             )
         if not isinstance(other, int):
-            raise PuzzleError(f"a word met a {type(other).__name__}: use a word or an int")
+            raise PuzzleError(
+                f"a word met a {type(other).__name__}: use a word or an int. "
+                "Bytes.of([word], order) makes bytes of a word, and words(32, order) words of Bytes"
+            )
         if not -(1 << bits) <= other < 1 << bits:
             raise PuzzleError(f"{other:#x} does not fit a {bits}-bit word: widen the word with u64()")
         return const(other, bits)
@@ -76,6 +79,18 @@ class Word:
         return self._logic(Op.XOR, other)
 
     __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
+
+    def __neg__(self) -> "Word":
+        return 0 - self
+
+    def _no_instruction(self, _: object) -> NoReturn:
+        raise PuzzleError(
+            "words have no / or **, and distances and divisors must be plain ints: "
+            "use // and *, and lookup(table, word) for such as 1 << word"
+        )
+
+    __truediv__ = __rtruediv__ = __pow__ = __rpow__ = _no_instruction
+    __rlshift__ = __rrshift__ = __rfloordiv__ = __rmod__ = _no_instruction
 
     def __invert__(self) -> "Word":
         return Word(make(Op.NOT, self.bits, (self.node,)))
@@ -173,12 +188,15 @@ def select(condition: Word, yes: Word | int, no: Word | int) -> Word:
     return Word(make(Op.SELECT, like.bits, (condition.node, like._operand(yes), like._operand(no))))
 
 
-def lookup(table: Sequence[int], index: Word, bits: int = 32) -> Word:
+def lookup(table: Sequence[int], index: Word | int, bits: int = 32) -> Word:
     """`table[index]` for a table of constants. The index wraps at the next power of two, onto zeros."""
+    index = u32(index)
+    if any(isinstance(entry, Word) for entry in table):
+        raise PuzzleError("lookup() takes a table of plain ints: choose among words with select()")
     if index.node.op is Op.CONST and index.node.imm < len(table):
         return (u64 if bits == 64 else u32)(table[index.node.imm])
     if not table or min(table) < 0 or max(table) >> bits:
         raise PuzzleError(f"lookup() needs entries that fit {bits} bits: for wider ones pass bits=64")
     size = 1 << (len(table) - 1).bit_length()
     padded = (*table, *[0] * (size - len(table)))
-    return Word(make(Op.TABLE, bits, ((u32(index) % size).node,), padded))
+    return Word(make(Op.TABLE, bits, ((index % size).node,), padded))
