@@ -45,7 +45,7 @@ class Connection(socketserver.StreamRequestHandler):
 
     def setup(self):
         self.pool = self.server.pool
-        self.jobs, self.mask, self.authorized = {}, 0, False
+        self.jobs, self.mask, self.authorized, self.dropped = {}, 0, False, False
         self.prefix = self.pool.extranonce1 or os.urandom(4)
         self.pool.connected_at.append(time.monotonic())
         super().setup()
@@ -61,7 +61,7 @@ class Connection(socketserver.StreamRequestHandler):
                     with self.pool.lock:
                         request = json.loads(line)
                         self.pool.requests.append(request)
-                        if not self.pool.mute:
+                        if not self.pool.mute and not self.dropped:
                             self.answer(request)
         finally:
             with self.pool.lock:
@@ -109,7 +109,9 @@ class Connection(socketserver.StreamRequestHandler):
             self.notify(pool.job, clean=True)
         if request["method"] == "mining.submit" and result and pool.drops_left:
             pool.drops_left -= 1
-            raise OSError("dropping the connection")
+            # It goes on reading, because a reset could destroy the verdict on its way to the miner.
+            self.dropped = True
+            self.request.shutdown(socket.SHUT_WR)
 
     def judge(self, params):
         _user, job_id, extranonce2, ntime, nonce, *rolled = params

@@ -124,7 +124,7 @@ def test_two_hundred_dropped_connections(engine, log):
         assert len(pool.connected_at) == 201
     assert pool.stale == []
     assert len(alive) < 20
-    assert "trying again in 0.0 s" in log.text
+    assert log.text.count("trying again in 0.0 s") == 200
 
 
 def test_failover_from_a_silent_pool_and_return(engine, log, impatient):

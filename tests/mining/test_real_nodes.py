@@ -94,6 +94,7 @@ def test_litecoin_core_accepts_segwit_blocks_for_every_kind_of_payout(engine, lo
     kinds = [litecoind("getnewaddress", "", kind) for kind in ("legacy", "p2sh-segwit", "bech32")]
     for address in [*kinds, taproot]:
         sent = litecoind("sendtoaddress", kinds[2], 1)
+        litecoind("generateblock", address, "[]")  # Only a new tip renews the node's template at once.
         flags = {"algo": "scrypt", "cookie": litecoind.cookie, "coinbase_addr": address, "blocks": 1}
         mine_to_the_end(engine, litecoind.url, **flags)
         coinbase, spend = litecoind.tip()["tx"]
@@ -103,14 +104,14 @@ def test_litecoin_core_accepts_segwit_blocks_for_every_kind_of_payout(engine, lo
             == litecoind("validateaddress", address)["scriptPubKey"]
         )
         assert coinbase["vout"][0]["value"] > 50
-    assert litecoind("getblockcount") == 114
+    assert litecoind("getblockcount") == 118
 
     command = ["mine", "-o", litecoind.url, "--cookie", litecoind.cookie, "--device", "cpu", "-t", 1]
     mainnet = run(*command, "-a", "scrypt", "--coinbase-addr", bech32m.encode("ltc", 0, bytes(20)))
     assert mainnet.returncode == 2
     assert mainnet.stderr.endswith("is for Litecoin main, but the node is on Litecoin regtest\n")
     assert run(*command, "-a", "scrypt", "--coinbase-addr", taproot, "--blocks", 3).returncode == 0
-    assert litecoind("getblockcount") == 117
+    assert litecoind("getblockcount") == 121
     with pytest.raises(PowsmithError, match=r"mweb.*is --algo right"):
         mine_to_the_end(engine, litecoind.url, cookie=litecoind.cookie, coinbase_addr=kinds[0])
 

@@ -85,7 +85,9 @@ def test_recorded_shares_are_rebuilt_byte_for_byte():
         ] + bytes(4)
         assert pool.session.submit(job, Share(number, header, value), 0) is None
         assert pool.last("mining.submit")["params"] == vector["submit"]
-        assert headers.difficulty_of(vector["algorithm"], value) == pytest.approx(vector["share_difficulty"])
+        assert headers.difficulty_of(value, headers.share_unit(vector["algorithm"])) == pytest.approx(
+            vector["share_difficulty"]
+        )
 
 
 def test_the_handshake():

@@ -13,7 +13,7 @@ import msgspec
 from powsmith import __version__
 from powsmith.errors import PowsmithError
 from powsmith.mining import report
-from powsmith.mining.work import Source, Tally, Verdict
+from powsmith.mining.work import Source, State, Tally, Verdict
 from powsmith.monitor import Address, Monitor, Reading
 
 log = logging.getLogger(__name__)
@@ -158,12 +158,12 @@ def _pool(number: int, source: Source) -> Row:
     return {
         "POOL": number,
         "URL": str(endpoint),
-        "Status": "Dead" if tally.state.startswith("down") else "Alive",
+        "Status": "Dead" if tally.state is State.DOWN else "Alive",
         "Priority": number,
         "User": endpoint.user if endpoint.is_pool else "",  # A node's user is half of its secret.
         **_shares(tally),
         "Last Share Time": int(tally.last_share_time),
-        "Stratum Active": endpoint.is_pool and tally.state == "mining",
+        "Stratum Active": endpoint.is_pool and tally.state is State.MINING,
         "Stratum Difficulty": (tally.difficulty or 0.0) if endpoint.is_pool else 0.0,
     }
 

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from powsmith.errors import PowsmithError
 from powsmith.mining import headers, tasks
-from powsmith.mining.work import Offer, Refused, Source, Unavailable, Verdict, Work
+from powsmith.mining.work import Offer, Refused, Source, State, Unavailable, Verdict, Work
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +67,9 @@ class Failover:
             (await self._finished.get()).result()
         finally:
             await tasks.stop(self._tasks)
+            for slot in self._slots:
+                if slot.source.tally.state not in (State.UNUSED, State.DOWN):
+                    slot.source.tally.state = State.STOPPED
             await asyncio.gather(*(slot.source.close() for slot in self._slots))
 
     def _start(self, rank: int) -> None:
@@ -83,7 +86,7 @@ class Failover:
     async def _keep_connected(self, rank: int) -> None:
         slot = self._slots[rank]
         source, failures = slot.source, 0
-        source.tally.state = "connecting"
+        source.tally.state = State.CONNECTING
         while True:
             slot.begin()
             try:
@@ -101,8 +104,8 @@ class Failover:
                 raise PowsmithError(f"{source.endpoint}: {failure}")
             failures = 0 if slot.productive else failures + 1
             delay = max(failure.wait, back_off(failures))
-            source.tally.state = f"down: {failure}"
-            log.warning("%s: %s; trying again in %.1f s", source.endpoint, str(failure), delay)
+            source.tally.state, source.tally.failure = State.DOWN, str(failure)
+            log.warning("%s: %s; trying again in %.1f s", source.endpoint, source.tally.failure, delay)
             self._start(rank + 1)
             await asyncio.sleep(delay)
 
@@ -113,12 +116,11 @@ class Failover:
         slot.work = work
         if work is not None:
             self._has_worked = True
-            slot.source.tally.difficulty = headers.difficulty_of(work.algorithm, work.target)
+            tally = slot.source.tally
+            tally.difficulty = headers.difficulty_of(work.target, tally.unit)
             if slot.working_since is None:
                 slot.working_since = time.monotonic()
-                log.info(
-                    "%s gives work at difficulty %.6g", slot.source.endpoint, slot.source.tally.difficulty
-                )
+                log.info("%s gives work at difficulty %.6g", slot.source.endpoint, tally.difficulty)
             if slot.productive:
                 self._dismiss(self._slots[rank + 1 :])
         self._choose()
@@ -127,12 +129,12 @@ class Failover:
         for slot in slots:
             if slot.task is not None:
                 slot.task.cancel()
-                slot.task, slot.work, slot.source.tally.state = None, None, "unused"
+                slot.task, slot.work, slot.source.tally.state = None, None, State.UNUSED
 
     def _choose(self) -> None:
         ready = [slot for slot in self._slots if slot.work is not None]
         for slot in ready:
-            slot.source.tally.state = "mining" if slot is ready[0] else "standing by"
+            slot.source.tally.state = State.MINING if slot is ready[0] else State.STANDING_BY
         work = ready[0].work if ready else None
         if work is self._assigned:
             return

@@ -7,6 +7,7 @@ from fractions import Fraction
 from powsmith.puzzles.sha256d import digest as sha256d
 
 EASIEST = 2**256 - 1
+DIFFICULTY_ONE = 0xFFFF << 208  # The target, as the nodes of all these coins count.
 
 
 def pack(version: int, parent: bytes, root: bytes, time: int, bits: int) -> bytes:
@@ -46,18 +47,18 @@ def merkle_root(coinbase: bytes, branch: Iterable[bytes]) -> bytes:
     return root
 
 
-def difficulty_one(algorithm: str) -> int:
-    """The target of difficulty 1. Pools of the scrypt family count in units 65,536 times smaller."""
-    return 0xFFFF << (208 if algorithm == "sha256d" else 224)
+def share_unit(algorithm: str) -> int:
+    """The target of a pool's difficulty 1. The scrypt family counts in units 65,536 times smaller."""
+    return DIFFICULTY_ONE if algorithm == "sha256d" else DIFFICULTY_ONE << 16
 
 
-def target_of(algorithm: str, difficulty: float) -> int:
-    return min(EASIEST, int(difficulty_one(algorithm) / Fraction(difficulty)))
+def target_of(difficulty: float, unit: int) -> int:
+    return min(EASIEST, int(unit / Fraction(difficulty)))
 
 
-def difficulty_of(algorithm: str, target: int) -> float:
+def difficulty_of(target: int, unit: int) -> float:
     """The difficulty of a target, or the highest difficulty that a hash of this value meets."""
-    return difficulty_one(algorithm) / max(1, target)
+    return unit / max(1, target)
 
 
 def expected_hashes(target: int) -> float:

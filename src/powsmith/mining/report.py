@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from powsmith.mining.work import Source, Tally, Verdict
+from powsmith.mining.work import Source, State, Tally, Verdict
 from powsmith.monitor import Metrics
 from powsmith.text import show_rate
 
@@ -35,10 +35,14 @@ def fields(sources: Sequence[Source], elapsed: float) -> dict[str, str]:
         lines["Blocks"] = verdicts
     for number, source in enumerate(sources, 1):
         label = ("Pool" if source.endpoint.is_pool else "Node") + (f" {number}" if len(sources) > 1 else "")
-        tally = source.tally
-        difficulty = f" at difficulty {tally.difficulty:.6g}" if tally.state == "mining" else ""
-        lines[label] = f"{source.endpoint} {tally.state}{difficulty}"
+        lines[label] = f"{source.endpoint} {_state(source.tally)}"
     return lines
+
+
+def _state(tally: Tally) -> str:
+    if tally.state is State.MINING:
+        return f"{tally.state} at difficulty {tally.difficulty:.6g}"
+    return f"{tally.state}: {tally.failure}" if tally.state is State.DOWN else tally.state
 
 
 def add_metrics(metrics: Metrics, sources: Sequence[Source]) -> None:
@@ -59,7 +63,7 @@ def add_metrics(metrics: Metrics, sources: Sequence[Source]) -> None:
     metrics.gauge(
         "server_active",
         "1 for the pool or node whose work is being mined.",
-        lambda: {name: tally.state == "mining" for name, tally in named.items()},
+        lambda: {name: tally.state is State.MINING for name, tally in named.items()},
         "server",
     )
     metrics.gauge(

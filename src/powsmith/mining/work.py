@@ -65,11 +65,22 @@ class Verdict(enum.StrEnum):
     STALE = enum.auto()  # Too late, or lost with its connection.
 
 
+class State(enum.StrEnum):
+    UNUSED = enum.auto()
+    CONNECTING = enum.auto()
+    MINING = enum.auto()
+    STANDING_BY = "standing by"
+    DOWN = enum.auto()
+    STOPPED = enum.auto()
+
+
 @dataclass
 class Tally:
     """One source's record. When mining solo, the shares are blocks."""
 
-    state: str = "unused"
+    unit: int = headers.DIFFICULTY_ONE  # The target that this source calls difficulty 1.
+    state: State = State.UNUSED
+    failure: str = ""  # The latest.
     shares: Counter[Verdict] = field(default_factory=Counter)
     blocks: int = 0
     difficulty: float | None = None
@@ -78,11 +89,11 @@ class Tally:
     best_share: float = 0.0
     last_share_time: float = 0.0
 
-    def count(self, verdict: Verdict, algorithm: str, target: int, share: Share, now: float) -> None:
+    def count(self, verdict: Verdict, target: int, share: Share, now: float) -> None:
         self.shares[verdict] += 1
-        self.best_share = max(self.best_share, headers.difficulty_of(algorithm, share.value))
+        self.best_share = max(self.best_share, headers.difficulty_of(share.value, self.unit))
         if verdict is Verdict.ACCEPTED:
-            self.accepted_difficulty += headers.difficulty_of(algorithm, target)
+            self.accepted_difficulty += headers.difficulty_of(target, self.unit)
             self.accepted_hashes += headers.expected_hashes(target)
             self.last_share_time = now
 

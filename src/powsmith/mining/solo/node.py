@@ -114,7 +114,7 @@ class Node(Source):
                     fetched.algorithm,
                     candidates,
                     candidates.target,
-                    functools.partial(self._found, fetched, current),
+                    functools.partial(self._found, candidates, current),
                     clean,
                     fetched.version_mask,
                     candidates.nonces,
@@ -132,10 +132,10 @@ class Node(Source):
         await tasks.stop(self._deliveries)
         await self._rpc.close()
 
-    def _found(self, fetched: Fetched, round_: _Round, share: Share) -> None:
+    def _found(self, candidates: Candidates, round_: _Round, share: Share) -> None:
         if not round_.won.is_set():
             round_.won.set()
-            delivery = asyncio.create_task(self._deliver(fetched, share))
+            delivery = asyncio.create_task(self._deliver(candidates, share))
             self._deliveries.add(delivery)
             delivery.add_done_callback(self._deliveries.discard)
 
@@ -148,8 +148,7 @@ class Node(Source):
         if rejection is not None:  # The next block would fare no better, so back off.
             raise Unavailable(f"it rejected our block: {rejection}")
 
-    async def _deliver(self, fetched: Fetched, share: Share) -> None:
-        candidates = fetched.candidates
+    async def _deliver(self, candidates: Candidates, share: Share) -> None:
         block, submission = candidates.block_id(share), candidates.submission(share)
         log.info("found block %s", block)
         sending = asyncio.create_task(self._send_until_answered(block, submission, candidates.parent))
@@ -161,7 +160,7 @@ class Node(Source):
             verdict, reason = await sending
         finally:
             sending.cancel()
-        self.tally.count(verdict, fetched.algorithm, candidates.target, share, time.time())
+        self.tally.count(verdict, candidates.target, share, time.time())
         if verdict is Verdict.ACCEPTED:
             self.tally.blocks += 1
             log.info("block %s accepted", block)

@@ -8,7 +8,7 @@ import logging
 import ssl
 import time
 
-from powsmith.mining import network
+from powsmith.mining import headers, network
 from powsmith.mining.endpoint import Endpoint, is_ip_address, parse_host
 from powsmith.mining.stratum.messages import Job, Reconnect
 from powsmith.mining.stratum.session import (
@@ -51,6 +51,7 @@ def _is_block(share: Share) -> bool:
 class Pool(Source):
     def __init__(self, endpoint: Endpoint, terms: Terms) -> None:
         super().__init__(endpoint)
+        self.tally.unit = headers.share_unit(terms.algorithm)
         self._terms = terms
         self._session_id: str | None = None
         self._address = endpoint.address
@@ -157,7 +158,7 @@ class Pool(Source):
 
     def _record(self, judged: Judged) -> None:
         job, share, verdict, reason = judged
-        self.tally.count(verdict, self._terms.algorithm, job.target, share, time.time())
+        self.tally.count(verdict, job.target, share, time.time())
         self.tally.blocks += verdict is Verdict.ACCEPTED and _is_block(share)
         level = logging.WARNING if verdict is Verdict.REJECTED else logging.DEBUG
         log.log(

@@ -88,7 +88,7 @@ class Session:
         self._subscribed_bare = self._authorized = self._may_roll = False
         self._granted_mask = 0
         self._extranonce: Extranonce | None = None
-        self._target = headers.target_of(terms.algorithm, 1)
+        self._unit = self._target = headers.share_unit(terms.algorithm)
         self._early: tuple[Notify, int] | None = None  # A job and its target, awaiting the extranonce.
         self._jobs: dict[str | int, Job] = {}  # Those whose shares still count, oldest first.
         self._offered: NewWork | None = None
@@ -178,8 +178,7 @@ class Session:
                 notify, clean = messages.read_notify(message.params)
                 self._add_job(notify, self._target, clean)
             case "mining.set_difficulty":
-                difficulty = messages.read_difficulty(message.params)
-                self._target = headers.target_of(self._terms.algorithm, difficulty)
+                self._target = headers.target_of(messages.read_difficulty(message.params), self._unit)
             case "mining.set_extranonce":
                 try:
                     self._extranonce = messages.read_extranonce(message.params)
