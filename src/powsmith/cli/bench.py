@@ -1,6 +1,7 @@
 """`powsmith bench`: hash rates, from the path that real searches take."""
 
 import json
+import math
 from typing import Annotated
 
 import typer
@@ -29,6 +30,8 @@ def bench(
     from powsmith.puzzles.algorithms import sample
     from powsmith.puzzles.nano import job as nano_job
 
+    if math.isnan(seconds):
+        raise ValueError("--seconds must be a number")
     jobs = {name: sample(name) for name in algorithms or _DEFAULT}
     send = nano_job(bytes(32), nano.threshold("send")).expected
     results = []

@@ -18,6 +18,7 @@ Algorithm = Annotated[
     ),
 ]
 _MOST_SOLUTIONS = 1 << 17  # Expected in one part of a scan, which is held in memory to be sorted.
+_MOST_HASHES = 1 << 32  # In one part, so that rare solutions are printed long before the end.
 
 
 @app.command("hash")
@@ -66,7 +67,7 @@ def scan(
         return f"{version(data[0], mask, row)} " if version_mask is not None else f"{row} " * (job.rows > 1)
 
     # In parts, so that a scan in which half of all nonces solve still streams in bounded memory.
-    width = job.puzzle.nonces * job.rows if best else int(_MOST_SOLUTIONS * job.expected)
+    width = job.puzzle.nonces * job.rows if best else min(int(_MOST_SOLUTIONS * job.expected), _MOST_HASHES)
     height = max(1, width // max(1, stop - start))
     with open_engine(device, threads, memory) as engine, watch(engine, (stop - start) * job.rows):
         for row in range(0, job.rows, height):
@@ -74,6 +75,7 @@ def scan(
                 rows, nonces = range(row, min(row + height, job.rows)), range(nonce, min(nonce + width, stop))
                 found = engine.scan(job, rows=rows, nonces=nonces, best_only=best).wait()
                 sys.stdout.writelines(f"{label(solution.row)}{solution.nonce}\n" for solution in found)
+                sys.stdout.flush()
 
 
 class Target(StrEnum):

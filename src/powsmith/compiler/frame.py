@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from powsmith.compiler.graph import JOB, LANE, STEP, Node, ordered
-from powsmith.compiler.kernel import DATA, NONCE, NONCE_HIGH, ROW, ROW_DATA, Kernel, fetch
+from powsmith.compiler.kernel import DATA, DATA_END, NONCE, NONCE_HIGH, ROW, ROW_DATA, Kernel, fetch
 from powsmith.compiler.layout import HEADER_WORDS, STATUS_WORDS, TASK_WORDS, Header, Status, Task
 from powsmith.compiler.passes.rewrite import cost_class
+from powsmith.compiler.team import MEMBER
 from powsmith.compiler.words import Word, halves, join, select, u32
 from powsmith.compiler.writer import Builtin, Space, Writer
 
@@ -22,6 +23,7 @@ class OpenTask:
         self.count, self.bound, self._nonce = self[Task.COUNT], self[Task.BOUND], self[Task.NONCE_LOW]
         writer.compute([word.node for word in (self._status, self.count, self.bound, self._nonce)])
         writer.bind(DATA, self[Task.DATA])
+        writer.bind(DATA_END, self[Task.ROW_DATA])
         writer.bind(NONCE_HIGH, self[Task.NONCE_HIGH])
 
     def __getitem__(self, field: Task) -> Word:
@@ -35,8 +37,9 @@ class OpenTask:
 
     def enter(self, offset: Word) -> None:
         """Give the lanes their nonces. On a CPU, `offset` is that of the vector's first lane."""
-        nonce = self._nonce + offset
-        self.writer.bind(NONCE, nonce + self.writer.builtin(Builtin.LANE) if self.writer.width else nonce)
+        nonce, lane, team = self._nonce + offset, self.writer.builtin(Builtin.LANE), self.kernel.team
+        self.writer.bind(NONCE, nonce + lane // team if self.writer.width else nonce)
+        self.writer.bind(MEMBER, lane % team)
 
     def enter_row(self, row: Word) -> None:
         self.writer.bind(ROW, self[Task.ROW] + row)
@@ -51,9 +54,10 @@ class OpenTask:
                 writer.store(Space.RESULTS, self[Task.HITS] + place, writer.element(output, u32(0)))
             return
         with writer.when(writer.any_lane(outputs[0] <= self.bound)), self._each_lane() as lane:
-            hit = (writer.element(outputs[0], lane) <= self.bound) & (offset + lane < self.count)
-            with writer.when(hit):
-                self._record(row, offset + lane)
+            own = offset + lane // self.kernel.team
+            speaks = (lane if writer.width else writer.builtin(Builtin.LANE)) % self.kernel.team == 0
+            with writer.when((writer.element(outputs[0], lane) <= self.bound) & (own < self.count) & speaks):
+                self._record(row, own)
 
     @contextmanager
     def _each_lane(self) -> Iterator[Word]:

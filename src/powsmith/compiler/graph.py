@@ -42,6 +42,7 @@ class Op(StrEnum):
     LOW = auto()
     HIGH = auto()
     JOIN = auto()  # (low, high)
+    SHUFFLE = auto()  # imm: (team, stride, start). The value in the team's member `stride * own + start`.
 
     # Only passes make these.
     FUNNEL = auto()  # (low, high): the low word of the pair shifted right
@@ -120,7 +121,7 @@ class Node:
 
 
 _LOOPS = frozenset({Op.LOOP, Op.SWEEP})
-EFFECTS = frozenset({Op.LOAD, Op.STORE, Op.PREFETCH})
+ALWAYS_PER_LANE = frozenset({Op.LOAD, Op.STORE, Op.PREFETCH, Op.SHUFFLE})
 
 
 def const(value: int, bits: int) -> Node:

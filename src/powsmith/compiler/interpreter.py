@@ -15,12 +15,27 @@ from powsmith.compiler.graph import (
     meaning,
     ordered,
 )
+from powsmith.compiler.kernel import Kernel
+from powsmith.compiler.team import MEMBER
 from powsmith.compiler.words import Word, u32
 
 
+class _ByMember(tuple[int, ...]):
+    """A value that differs between the members of a team."""
+
+    @classmethod
+    def of(cls, values: list[int]) -> "int | _ByMember":
+        return cls(values) if len(set(values)) > 1 else values[0]
+
+
+def _of_member(value: int | _ByMember, member: int) -> int:
+    return value[member] if isinstance(value, _ByMember) else value
+
+
 class _Run:
-    def __init__(self, inputs: Mapping[str, int], data: Sequence[int]) -> None:
-        self.inputs, self.data = inputs, data
+    def __init__(self, inputs: Mapping[str, int], data: Sequence[int], team: int) -> None:
+        self.team = team
+        self.inputs, self.data = {**inputs, MEMBER: _ByMember(range(team))}, data
         self.variables: dict[int, dict[int, int]] = {}
         self.pad: dict[int, Sequence[int]] = {}
 
@@ -49,6 +64,13 @@ class _Run:
             state = {INDEX: state[INDEX] + 1, **dict(zip(keys, results, strict=False))}
 
     def one(self, node: Node, args: list[Any]) -> Any:
+        if node.op is Op.SHUFFLE:
+            team, stride, start = node.imm
+            return _ByMember.of([_of_member(args[0], (stride * k + start) % team) for k in range(team)])
+        if node.op in MEANING and any(isinstance(arg, _ByMember) for arg in args):
+            return _ByMember.of(
+                [self.one(node, [_of_member(arg, k) for arg in args]) for k in range(self.team)]
+            )
         match node.op:
             case Op.CONST:
                 return node.imm
@@ -74,7 +96,7 @@ class _Run:
 
 def interpret(roots: Sequence[Node], inputs: Mapping[str, int], data: Sequence[int] = ()) -> list[int]:
     """The roots' values for one lane, given each INPUT by name and the words that FETCH reads."""
-    return _Run(inputs, data).values(roots, {}, OUTSIDE_LOOPS)
+    return _Run(inputs, data, Kernel(roots).team).values(roots, {}, OUTSIDE_LOOPS)
 
 
 def on_ints(

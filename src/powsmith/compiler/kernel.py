@@ -10,7 +10,8 @@ from powsmith.compiler.words import Word
 
 # NONCE is the nonce's low half. A slice never crosses a multiple of 2^32, so the high half is the job's.
 NONCE, NONCE_HIGH, ROW, DATA, ROW_DATA = "nonce", "nonce_high", "row", "data", "row_data"
-_STAGES = {NONCE: LANE, NONCE_HIGH: JOB, ROW: STEP, DATA: JOB, ROW_DATA: STEP}
+DATA_END = "data_end"
+_STAGES = {NONCE: LANE, NONCE_HIGH: JOB, ROW: STEP, DATA: JOB, DATA_END: JOB, ROW_DATA: STEP}
 
 
 def given(name: str) -> Word:
@@ -41,9 +42,14 @@ class Kernel:
     def sweeps(self) -> list[Node]:
         return [node for node in self.nodes if node.op is Op.SWEEP]
 
+    @cached_property
+    def team(self) -> int:
+        """Lanes for each hash."""
+        return next((node.imm[0] for node in self.nodes if node.op is Op.SHUFFLE), 1)
+
     @property
     def row_words(self) -> int:
-        """The width of a scratchpad row."""
+        """The width of a scratchpad row, or of each member's share of it."""
         return max((len(node.args) - 2 for node in self.nodes if node.op is Op.STORE), default=0)
 
     @property

@@ -35,6 +35,7 @@ class Status(IntEnum):
     STOP = 0  # Set by a hit of a FIRST task, or by the host.
     FOUND = 1  # Counts every hit, including those that did not fit.
     PAUSED = 2  # A scratchpad kernel has more to do.
+    CUT_SHORT = 3  # Of the first task: the driver ended a loop early, so nothing of the launch holds.
     CURSOR = 16  # Nonces claimed by CPU threads. It has a cache line apart from STOP, which all poll.
 
 

@@ -30,7 +30,7 @@ class _Lanes:
             self.start, self.stride = group * (writer.state_words * writer.width), u32(writer.width)
         else:
             self.start, self.stride = writer.builtin(Builtin.LANE), writer.builtin(Builtin.LANES)
-        self.group = group
+        self.group, self.team = group, task.kernel.team
         writer.compute([self.start.node])
 
     def load(self, slot: int) -> Word:
@@ -41,16 +41,16 @@ class _Lanes:
 
     def reset(self) -> None:
         self.save(_PHASE, 0)
-        self.save(_OFFSET, self.start - self.stride)
+        self.save(_OFFSET, self.start // self.team - self.stride // self.team)
 
     def turn(self, steps: Value) -> None:
         """Go on from the present phase: by one step on a CPU, by all of `steps` on a GPU."""
         writer = self.writer
         with writer.when(self.load(_PHASE) == 0):
             if writer.width:
-                offset = writer.claim(self.task.status(Status.CURSOR), writer.width)
+                offset = writer.claim(self.task.status(Status.CURSOR), writer.width // self.team)
             else:
-                offset = self.load(_OFFSET) + self.stride
+                offset = self.load(_OFFSET) + self.stride // self.team
             self.save(_OFFSET, offset)
             self.save(_PHASE, _IDLE)
             # Lanes past the end run along with their neighbours; their hits are not recorded.
@@ -118,7 +118,7 @@ class _Lanes:
 
 
 def write_resumable_search(writer: Writer, kernel: Kernel) -> None:
-    writer.row_words, writer.max_rows = kernel.row_words, 1
+    writer.row_words, writer.team, writer.max_rows = kernel.row_words, kernel.team, 1
     task = OpenTask(writer, kernel, u32(0))
     groups = writer.word(writer.value(fetch(u32(Header.GROUPS))))
     with writer.when(fetch(u32(Header.FRESH)) != 0), writer.count(0, groups) as group:

@@ -14,10 +14,13 @@ class Scratchpad:
 
     With a `gap`, there is room for only one in that many of the rows that the job asks for.
     A `patient` device wants a whole step between the prefetch of a row and its load.
+    A `team` of two or four is an offer, which a hash takes by using the functions of `compiler.team`.
     """
 
-    def __init__(self, gap: int = 1, patient: bool = False) -> None:
-        self.gap, self.patient = gap, patient
+    LOCKSTEP_GAP = 2  # Up to this gap, all lanes should take the same number of steps.
+
+    def __init__(self, gap: int = 1, patient: bool = False, team: int = 1) -> None:
+        self.gap, self.patient, self.team = gap, patient, team
         self._effects: list[Node] | None = None
         self._numbers = count()
 

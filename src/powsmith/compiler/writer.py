@@ -50,7 +50,7 @@ class Writer(ABC):
         self.known: MutableMapping[Node, Any] = {}
         self.row_table_words = self.state_words = 0  # The sizes of ROWS, and of one lane's STATE.
         self.pad_start = u32(0)  # The lane's first scratchpad row.
-        self.row_words = 0
+        self.row_words, self.team = 0, 1  # As the kernel has them.
         self._stages = OUTSIDE_LOOPS
         self._numbers = count()
 

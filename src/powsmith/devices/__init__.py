@@ -1,5 +1,5 @@
 """Devices: discover, compile, cache, tune, launch. They run any puzzle and know none."""
 
-from powsmith.devices.base import Device, Launch, Limits, Outcome, Program, Slice
+from powsmith.devices.base import Device, Fleet, Launch, Limits, Outcome, Program, Slice
 
-__all__ = ["Device", "Launch", "Limits", "Outcome", "Program", "Slice"]
+__all__ = ["Device", "Fleet", "Launch", "Limits", "Outcome", "Program", "Slice"]

@@ -80,6 +80,7 @@ class Device(ABC):
     vendor = 0  # A GPU's PCI vendor.
     pci: str | None = None  # Its bus address, such as 0000:01:00.0.
     software = False  # A GPU's API that runs on the CPU.
+    duplicate = False  # An earlier device of its back end is the same card, through another driver.
     seconds = 0.01  # The length that a launch should have.
     depth = 2  # Launches kept in flight, so that it never idles.
 
@@ -89,3 +90,19 @@ class Device(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release what `load` acquired."""
+
+
+class Fleet(ABC):
+    """A back end whose devices come and go. Making one costs nothing. A device leaves by failing."""
+
+    patience = 60.0  # Seconds that searches wait for another device once the last has failed.
+
+    @abstractmethod
+    def arrivals(self) -> Sequence[Device]:
+        """The devices that have joined since the last call, after a short sleep if there are none.
+
+        The first call gives at least one, or raises DeviceError.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Stop looking. The engine closes the devices that it was given."""

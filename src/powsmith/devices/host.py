@@ -1,10 +1,14 @@
 """What this process may really use of the machine: affinity and control groups count."""
 
 import math
+import mmap
 import os
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+scratchpads: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 def _control_groups(controller: str, root: Path) -> Iterator[Path]:
@@ -35,6 +39,15 @@ def cores(root: Path = Path("/")) -> int:
     return min(allowed)
 
 
+def _cold_file_bytes(group: Path) -> int:
+    """The kernel drops these before it kills. Sandboxes may have limits but no statistics."""
+    try:
+        stat = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+    except OSError:
+        return 0
+    return int(stat.get("total_inactive_file", stat.get("inactive_file", 0)))
+
+
 def free_memory(root: Path = Path("/")) -> int:
     """Bytes that can be touched without swapping or being killed."""
     import psutil
@@ -43,15 +56,16 @@ def free_memory(root: Path = Path("/")) -> int:
     for group in _control_groups("memory", root):
         for files in ("max", "current"), ("high", "current"), ("limit_in_bytes", "usage_in_bytes"):
             if pair := _numbers(group, *(f"memory.{name}" for name in files)):
-                # The kernel drops cold file pages before it kills.
-                stat = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-                free.append(
-                    pair[0] - pair[1] + int(stat.get("total_inactive_file", stat.get("inactive_file", 0)))
-                )
-    if hasattr(psutil, "RLIMIT_AS"):
-        process = psutil.Process()
-        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            free.append(limit - process.memory_info().vms)
+                free.append(pair[0] - pair[1] + _cold_file_bytes(group))
+    process = psutil.Process()
+    # Pages count as free until they are touched, so the next plan would spend them a second time.
+    promised = sum(len(pages) for pages in list(scratchpads) if not pages.closed)
+    free = [min(free) - max(0, promised - process.memory_info().rss)]
+    if (
+        hasattr(psutil, "RLIMIT_AS")
+        and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY
+    ):
+        free.append(limit - process.memory_info().vms)
     return max(0, min(free))
 
 

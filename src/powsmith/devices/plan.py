@@ -28,6 +28,12 @@ class Appetite(NamedTuple):
     latency: float  # Steps that a lane waits for a row.
     step_seconds: float
     prefetches: bool = False  # Whether idling for one step can hide that wait.
+    buffer_bytes: int = 1 << 64  # An API's cap on one buffer. A lane lies within one.
+    buffers: int = 1
+
+    def buffer_lanes(self, lane_bytes: int) -> int:
+        lanes = self.buffer_bytes // lane_bytes
+        return lanes - lanes % self.unit or lanes
 
 
 class Plan(NamedTuple):
@@ -53,6 +59,7 @@ def choose(appetite: Appetite, pad_rows: int, row_bytes: int, free: int, limits:
     for gap in [limits.lookup_gap] if limits.lookup_gap else _GAPS:
         rows = -(-pad_rows // gap)
         lanes = min(budget // (rows * row_bytes), (_MAX_ROWS - 1) // rows, appetite.most)
+        lanes = min(lanes, appetite.buffers * appetite.buffer_lanes(rows * row_bytes))
         # Past `busy`, lanes help only in whole rounds: otherwise all wait for the processors that have more.
         lanes -= lanes % (appetite.busy if lanes > appetite.busy else appetite.unit)
         for patient in {False, appetite.prefetches and gap > 1}:
@@ -60,9 +67,12 @@ def choose(appetite: Appetite, pad_rows: int, row_bytes: int, free: int, limits:
     fitting = [plan for plan in plans if plan.lanes]
     if not fitting:
         needed = appetite.unit * plans[-1].lane_bytes
+        caps = f", but only in {appetite.buffers} buffers of {show_size(appetite.buffer_bytes)}"
         raise NotEnoughMemory(
             f"{device} needs {needed} bytes ({show_size(needed)}) for this puzzle at lookup gap "
             f"{plans[-1].gap}, and {budget} bytes ({show_size(budget)}) are available"
+            + caps
+            * (needed <= budget)
         )
 
     def merit(plan: Plan) -> float:

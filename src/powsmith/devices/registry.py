@@ -4,22 +4,24 @@ import importlib
 import logging
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from types import ModuleType
 
 from powsmith.devices import cpu
-from powsmith.devices.base import Device
+from powsmith.devices.base import Device, Fleet
 from powsmith.errors import DeviceError
 
 GPU_BACKENDS = ("cuda", "opencl", "webgpu")  # Fastest first.
-PLUGIN_GROUP = "powsmith.devices"  # Entry points that name further modules with a `discover()`.
+# Entry points that name further modules: each has a `discover()`, or a `fleet(threads)` that gives a Fleet.
+PLUGIN_GROUP = "powsmith.devices"
 
 _gpus_started_by: int | None = None
+_real_gpu_seen = False
 
 
-def forked_from_gpu_user() -> bool:
-    """GPU drivers do not survive a fork."""
-    return _gpus_started_by not in (None, os.getpid())
+def forked_from_gpu_user(real: bool = False) -> bool:
+    """GPU drivers do not survive a fork. With `real`, software devices do not count."""
+    return _gpus_started_by not in (None, os.getpid()) and (_real_gpu_seen or not real)
 
 
 def backend(name: str) -> ModuleType:
@@ -37,7 +39,7 @@ def backend(name: str) -> ModuleType:
 
 def discover(name: str, threads: int | None = None) -> list[Device]:
     """All devices of a back end, software ones too. DeviceError says why there is none."""
-    global _gpus_started_by
+    global _gpus_started_by, _real_gpu_seen
     if name == "cpu":
         return cpu.discover(threads)
     if name in GPU_BACKENDS and forked_from_gpu_user():
@@ -52,16 +54,26 @@ def discover(name: str, threads: int | None = None) -> list[Device]:
         raise DeviceError(f"{name} is not available: it has no devices")
     if name in GPU_BACKENDS:
         _gpus_started_by = os.getpid()
+        _real_gpu_seen |= not all(device.software for device in devices)
     return devices
 
 
-def named(names: Sequence[str], threads: int | None = None) -> list[Device]:
+def _cards(devices: list[Device]) -> list[Device]:
+    return [device for device in devices if not device.software and not device.duplicate]
+
+
+def named(names: Sequence[str], threads: int | None = None) -> list[Device | Fleet]:
     """A back end's name alone means its real devices, or its software ones if it has no others."""
-    chosen: dict[str, Device] = {}
+    chosen: dict[str, Device | Fleet] = {}
     for text in names:
         name, colon, index = text.strip().lower().partition(":")
         if colon and not re.fullmatch(r"\d+(\.\d+)?", index):
             raise ValueError(f"unknown device {text!a}: the part after the colon is a number")
+        if name not in ("cpu", *GPU_BACKENDS) and (fleet := getattr(backend(name), "fleet", None)):
+            if colon:
+                raise ValueError(f"the devices of {name} come and go, so it is named whole: use {name}")
+            chosen[name] = fleet(threads)
+            continue
         devices = discover(name, threads)
         if colon:
             wanted = f"{name}:{index}"
@@ -70,24 +82,28 @@ def named(names: Sequence[str], threads: int | None = None) -> list[Device]:
                 real = "; ".join(f"{device.name} ({device.description})" for device in devices)
                 raise ValueError(f"there is no device {wanted}, only {real}")
         else:
-            found = [device for device in devices if not device.software] or devices
+            found = _cards(devices) or devices
         chosen.update({device.name: device for device in found})
     return list(chosen.values())
 
 
-def best_gpus(failed: Collection[tuple[str, int]] = (), working: Collection[int] = ()) -> list[Device]:
-    """Each real card once, short of those whose vendor is `working` already.
+def best_gpus(
+    failed: Collection[tuple[str, int]] = (),
+    working: Collection[int] = (),
+    backends: Iterable[str] = GPU_BACKENDS,
+) -> Iterator[Device]:
+    """Each real card once, as soon as it is found, short of those whose vendor is `working` already.
 
     All of a vendor's cards go through the fastest API that sees any of them and has not `failed` for that
     vendor. So identical cards stay apart, and a card hidden from that API stays hidden.
     """
-    gpus: list[Device] = []
-    for name in GPU_BACKENDS:
-        taken = {*working, *(gpu.vendor for gpu in gpus), *(vendor for api, vendor in failed if api == name)}
+    served = set(working)
+    for name in backends:
         try:
-            gpus += [
-                device for device in discover(name) if not device.software and device.vendor not in taken
-            ]
+            cards = _cards(discover(name))
         except DeviceError as error:
             logging.getLogger("powsmith").info("%s", error)
-    return gpus
+            continue
+        gpus = [gpu for gpu in cards if gpu.vendor not in served and (name, gpu.vendor) not in failed]
+        served.update(gpu.vendor for gpu in gpus)
+        yield from gpus

@@ -3,9 +3,10 @@
 import queue
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from powsmith.devices import Limits, Outcome, Program, Slice
-from powsmith.engine.search import Area, Key, slice_of
+from powsmith.engine.search import Area, Key, Search, slice_of
 from powsmith.errors import DeviceError, PuzzleError
 from powsmith.puzzles import Job, Solution
 
@@ -37,9 +38,17 @@ class Checker:
 
     def digest(self, job: Job, row: int, nonce: int) -> bytes:
         if job.check:
-            digest = job.check(row, nonce)
+            try:
+                digest = job.check(row, nonce)
+            except Exception as error:  # It must not count against the device whose find is checked.
+                raise PuzzleError(
+                    f"the host check of {job.puzzle.name} raised {type(error).__name__}: {error}. "
+                    "It is called as check(row, nonce), with plain ints"
+                ) from error
             if not isinstance(digest, bytes) or len(digest) != job.puzzle.digest_size:
-                raise PuzzleError(f"the host check of {job.puzzle.name} must return digest_size bytes")
+                raise PuzzleError(
+                    f"the host check of {job.puzzle.name} must return digest_size bytes, as .digest() does"
+                )
             return digest
         return self._reference(job)(slice_of(job, Area(row, 1, nonce, 1, True), 0))
 
@@ -62,19 +71,21 @@ class Checker:
                 self._references[key] = reference
             return self._references[key]
 
-    def solutions(self, job: Job, target: int, piece: Slice, outcome: Outcome, first: bool) -> list[Solution]:
-        """The hits that meet the whole target; with `first`, one at most. A wrong hit raises."""
-        puzzle, found = job.puzzle, []
+    def solutions(self, search: Search[Any], piece: Slice, outcome: Outcome) -> list[Solution]:
+        """The hits that meet the whole target, or the first if that is enough. A wrong hit raises."""
+        job, puzzle, found = search.job, search.job.puzzle, []
         if len(set(outcome.hits)) < len(outcome.hits):
             raise DeviceError("it reported one nonce twice")
         for row, nonce in outcome.hits:
+            if search.done():  # One check may take seconds, and other searches wait behind it.
+                break
             if not (0 <= row - piece.row < piece.rows and 0 <= nonce - piece.nonce < piece.nonces):
                 raise DeviceError(f"it reported nonce {nonce}, which is outside its slice")
             digest = self.digest(job, row, nonce)
             value = int.from_bytes(digest, puzzle.order)
-            if puzzle.score(value) <= puzzle.score(target):
+            if puzzle.score(value) <= puzzle.score(search.target):
                 found.append(Solution(row, nonce, digest, value))
-                if first:
+                if search.first:
                     break
             elif puzzle.deciding_word(value) > piece.bound:
                 raise self._blame(
@@ -91,7 +102,8 @@ class Checker:
         ):
             return PuzzleError(
                 f"the host check of {job.puzzle.name} disagrees with its hash function at nonce {nonce}: "
-                f"{job.check(row, nonce).hex()} against {meant.hex()}. Make them hash the same bytes in one order"
+                f"{job.check(row, nonce).hex()} against {meant.hex()}. "
+                "Make them hash the same bytes in one order"
             )
         return DeviceError(complaint)
 
@@ -108,14 +120,10 @@ class Checker:
         launch = program.launch([slice_of(job, area, bound)])
         while (outcomes := launch.wait()) is None:
             pass
-        expected, complaint = (
-            [a for a in attempts if words[a] <= bound],
-            f"it failed the {puzzle.name} self-test",
-        )
-        if sorted(outcomes[0].hits) != expected:
-            raise self._blame(
-                job, *min(set(expected) ^ set(outcomes[0].hits) & set(attempts) or attempts), complaint
-            )
+        hits = outcomes[0].hits
+        if sorted(hits) != [a for a in attempts if words[a] <= bound]:
+            disputed = next((a for a in attempts if (a in hits) != (words[a] <= bound)), attempts[0])
+            raise self._blame(job, *disputed, f"it failed the {puzzle.name} self-test")
 
 
 def _work_through(checks: "queue.SimpleQueue[Callable[[], None] | None]") -> None:

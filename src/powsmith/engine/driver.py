@@ -1,5 +1,6 @@
 """The thread that keeps one device busy."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -17,6 +18,7 @@ from powsmith.puzzles import Solution
 
 _TUNE_AFTER = 1.0  # Seconds of work on one program.
 _PAD_LAUNCH = 10  # A memory-hard slice pauses by itself, so it may be this many launches long.
+_LONGEST_LAUNCH = 0.25  # Seconds, however slow the host is.
 
 
 class DeviceStats(NamedTuple):
@@ -36,7 +38,7 @@ class Owner(Protocol):
     def rests(self, driver: "Driver", key: Key) -> bool: ...
     def worked(self, driver: "Driver", seconds: float) -> None: ...
     def lost(self, driver: "Driver") -> None: ...
-    def in_background(self, function: Callable[[], None]) -> None: ...
+    def in_background(self, function: Callable[[], None], gpu: bool) -> None: ...
 
 
 class Loaded:
@@ -46,18 +48,32 @@ class Loaded:
         self.program = program
         self.budget = float(program.lanes * program.max_rows)  # Hashes in a launch. It grows to fit.
         self.seconds = 0.0  # In all.
-        self._recent_hashes = self._recent_seconds = 0.0
+        self._recent_hashes = self._recent_seconds = self._lag = 0.0
 
     def learn(self, hashes: int, seconds: float, wanted: float) -> None:
+        if seconds > 2 * wanted:
+            # A launch gives up the GIL several times. Were the wait for busy Python threads taken for the
+            # device's time, launches would shrink to nothing; they must outlast that wait instead.
+            asked = time.perf_counter()
+            time.sleep(0)
+            self._lag = (self._lag + time.perf_counter() - asked) / 2
+        wanted = max(wanted, min(8 * self._lag, _LONGEST_LAUNCH))
         self._recent_hashes = 0.7 * self._recent_hashes + hashes
         self._recent_seconds = 0.7 * self._recent_seconds + seconds
-        self.budget = min(self._recent_hashes / self._recent_seconds * wanted, 16 * self.budget)
+        self.budget = max(1, min(self._recent_hashes / self._recent_seconds * wanted, 16 * self.budget))
+
+    def tune(self) -> None:
+        try:
+            self.program.tune()
+        except Exception as error:  # The form that passed the self-test is still there.
+            logging.getLogger("powsmith").warning("a kernel stays untuned: %s", error)
 
 
 class Flight:
     def __init__(self, loaded: Loaded, taken: Taken, launch: Launch) -> None:
         self.loaded, self.taken, self.launch = loaded, taken, launch
-        self.started, self.seconds = time.perf_counter(), 0.0
+        self.search = taken[0][0]  # A memory-hard batch has no other.
+        self.started = self.seconds = 0.0
 
 
 class Driver:
@@ -72,7 +88,8 @@ class Driver:
         self.loading = False
         self._flights: deque[Flight] = deque()
         self._paused: dict[Key, Flight] = {}  # Memory-hard batches between their turns.
-        self._landed = self._rest_until = 0.0
+        self._landed = self._last_seconds = 0.0
+        self._easiest_first = True
         self.thread = threading.Thread(target=self._run, name=f"powsmith {device.name}", daemon=True)
 
     def stats(self) -> DeviceStats:
@@ -96,11 +113,11 @@ class Driver:
                 self._step()
         except Exception as error:  # Whatever a device's library raises.
             self.retire(error)
+        for flight in (*self._flights, *self._paused.values()):
+            self._abandon(flight)  # First, as a broken device may never answer.
         for flight in self._flights:
             with suppress(Exception):  # Its memory must outlive the kernel.
                 flight.launch.wait()
-        for flight in (*self._flights, *self._paused.values()):
-            self._abandon(flight)
         with suppress(Exception):
             while self.programs:
                 self.programs.popitem()[1].program.close()
@@ -111,26 +128,28 @@ class Driver:
         return not unable and search.key not in self.programs
 
     def _ready(self, search: Search[Any]) -> bool:
+        # A batch holds the scratchpad until it ends, unless a search of higher priority wants it.
         paused = self._paused.get(search.key)
-        if paused and paused.taken[0][0] is search:
-            return True
+        if paused and not paused.search.done() and search.priority <= paused.search.priority:
+            return search is paused.search
         if search in self.refused or (search.key in self.programs and not search.wants_work):
             return False
         return not self._owner.rests(self, search.key)
 
     def _step(self) -> None:
         """Launch if there is room and work; otherwise wait for a launch, or for work."""
-        for key, flight in list(self._paused.items()):
-            if flight.taken[0][0].done():
-                self._abandon(self._paused.pop(key))
+        for key in [key for key, flight in self._paused.items() if flight.search.done()]:
+            self._abandon(self._paused.pop(key))
         room = len(self._flights) < (self.device.depth if self.duty >= 1 else 1)
         with self._scheduler.changed:
-            rest = self._rest_until - time.perf_counter()
-            searches = self._scheduler.line_up(self._ready) if room and self.duty and rest <= 0 else []
+            duty = self.duty
+            rest = duty and self._landed + self._last_seconds * (1 / duty - 1) - time.perf_counter()
+            free = room and duty and rest <= 0
+            searches = self._scheduler.line_up(self._ready, self._easiest_first) if free else []
             if not searches and not self._flights:
                 if not self._scheduler.closed and not self.retired:
-                    self._scheduler.changed.wait(rest if rest > 0 else None)
-                return
+                    self._scheduler.changed.wait(min(rest, 60) if rest > 0 else None)
+                return None
             head = searches[0] if searches else None
             loaded = self.programs.get(head.key) if head else None
             alone = head and (not loaded or head.job.pad_rows)  # Nothing may be in flight beside these.
@@ -140,11 +159,16 @@ class Driver:
         if loaded and taken:
             self._launch(loaded, taken)
         elif self._flights:
-            self._land()
+            return self._land()
         elif head and not loaded:
-            self._load(head)
+            return self._load(head)
         elif head and (flight := self._paused.pop(head.key, None)):
-            self._resume(flight, head)
+            if head is not flight.search:
+                return self._abandon(flight)
+            self._fly(flight)
+        # Only contested turns count: a batch that ends at the same parity each time would starve its rivals.
+        self._easiest_first ^= len(searches) > 1
+        return None
 
     def _load(self, search: Search[Any]) -> None:
         wanted = {other.key for other in self._scheduler.snapshot()}
@@ -176,19 +200,14 @@ class Driver:
             for search, piece in taken:
                 self._scheduler.settle(search, piece, again=True)
             raise
-        self._flights.append(Flight(loaded, taken, launch))
-        self._scheduler.served(taken, launch)
-        if taken[0][1].pad_rows:
-            self._land()
+        self._fly(Flight(loaded, taken, launch))
 
-    def _resume(self, flight: Flight, head: Search[Any]) -> None:
-        """A batch holds the scratchpad until it ends, unless a search of higher priority wants it."""
-        if head.priority > flight.taken[0][0].priority:
-            return self._abandon(flight)
-        self._flights.append(flight)
-        self._scheduler.served([(head, flight.taken[0][1])] * (head is flight.taken[0][0]), flight.launch)
+    def _fly(self, flight: Flight) -> None:
         flight.started = time.perf_counter()
-        return self._land()
+        self._flights.append(flight)
+        self._scheduler.served(flight.taken, flight.launch)
+        if flight.search.job.pad_rows:
+            self._land()
 
     def _abandon(self, flight: Flight) -> None:
         for search, piece in self._forget(flight):
@@ -197,24 +216,25 @@ class Driver:
     def _forget(self, flight: Flight) -> Taken:
         with self._scheduler.changed:
             for index, (search, _) in enumerate(flight.taken):
-                search.running.discard((flight.launch, index))
+                search.launches.discard((flight.launch, index))
         return flight.taken
 
     def _land(self) -> None:
         flight = self._flights.popleft()
-        loaded, pad_rows = flight.loaded, flight.taken[0][1].pad_rows
+        loaded, pad_rows = flight.loaded, flight.search.job.pad_rows
         try:
             outcomes = flight.launch.wait()
+            if outcomes is not None and len(outcomes) != len(flight.taken):
+                raise DeviceError(f"it answered {len(flight.taken)} slices with {len(outcomes)} outcomes")
         except Exception:
             self._abandon(flight)
             raise
         now = time.perf_counter()
-        seconds, self._landed = now - max(flight.started, self._landed), now
+        seconds = now - max(flight.started, self._landed)
+        self._landed, self._last_seconds = now, seconds
         flight.seconds += seconds
-        if 0 < self.duty < 1:
-            self._rest_until = now + seconds * (1 / self.duty - 1)
         if outcomes is None:
-            self._paused[flight.taken[0][0].key] = flight
+            self._paused[flight.search.key] = flight
         else:
             for (search, piece), outcome in zip(self._forget(flight), outcomes, strict=True):
                 self._account(search, piece, outcome)
@@ -223,7 +243,7 @@ class Driver:
                 wanted = self.device.seconds * (_PAD_LAUNCH if pad_rows else 1)
                 loaded.learn(sum(outcome.hashes for outcome in outcomes), flight.seconds + 1e-6, wanted)
         if loaded.seconds < _TUNE_AFTER <= loaded.seconds + seconds:
-            self._owner.in_background(loaded.program.tune)
+            self._owner.in_background(loaded.tune, gpu=self.device.name != "cpu")
         loaded.seconds += seconds
         self._owner.worked(self, seconds)
 
@@ -245,8 +265,7 @@ class Driver:
         found: list[Solution] = []
         trusted = True
         try:
-            if not search.done():
-                found = self._owner.checker.solutions(search.job, search.target, piece, outcome, search.first)
+            found = self._owner.checker.solutions(search, piece, outcome)
         except Exception as error:
             trusted = False
             if type(error) is DeviceError:

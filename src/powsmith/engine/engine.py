@@ -3,13 +3,15 @@
 import atexit
 import logging
 import os
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, Self
 
-from powsmith.devices import Device, Limits, registry
+from powsmith.devices import Device, Fleet, Limits, registry
 from powsmith.devices.plan import MAX_GAP
 from powsmith.engine.checker import Checker
 from powsmith.engine.driver import DeviceStats, Driver
@@ -34,7 +36,7 @@ class Engine:
 
     def __init__(
         self,
-        devices: str | Sequence[str | Device] | None = None,
+        devices: str | Sequence[str | Device | Fleet] | None = None,
         *,
         threads: int | None = None,
         memory: int | None = None,
@@ -43,6 +45,8 @@ class Engine:
         for name, value, most in ("threads", threads, MAX_THREADS), ("the lookup gap", lookup_gap, MAX_GAP):
             if value is not None and not 1 <= value <= most:
                 raise ValueError(f"{name} must be from 1 to {most}, not {value}")
+        if memory is not None and memory < 1:
+            raise ValueError(f"memory must be a positive number of bytes, not {memory}")
         self._asked = [devices] if isinstance(devices, str) else list(devices or ())
         self._threads, self._memory, self._lookup_gap = threads, memory, lookup_gap
         self.batch_seconds: float | None = None
@@ -60,15 +64,45 @@ class Engine:
         self._starting = threading.RLock()
         self._gpus_sought = bool(self._asked)
         self._seeking = 0
-        self._failed: set[tuple[str, int]] = set()
+        self._hope_until = 0.0  # Until then, a fleet may still replace the last device.
+        self._failed: list[tuple[str, int]] = []  # APIs and vendors.
 
     def _start(self) -> None:
         with self._starting:
             if not self._drivers:
-                names = [name for name in self._asked if isinstance(name, str)] if self._asked else ["cpu"]
-                given = [device for device in self._asked if isinstance(device, Device)]
-                for device in (*registry.named(names, self._threads), *given):
+                names = [str(name) for name in self._asked or ["cpu"] if not isinstance(name, Device | Fleet)]
+                given = [device for device in self._asked if isinstance(device, Device | Fleet)]
+                chosen = (*registry.named(names, self._threads), *given)
+                for fleet in (fleet for fleet in chosen if isinstance(fleet, Fleet)):
+                    self._follow(fleet)  # First, as this may fail.
+                for device in (device for device in chosen if isinstance(device, Device)):
                     self.add(device)
+
+    def _follow(self, fleet: Fleet) -> None:
+        """Put a fleet's devices to work, now and as they join."""
+
+        def admit() -> None:
+            for device in fleet.arrivals():
+                self.add(device)
+            if not all(driver.retired for driver in self._drivers):
+                self._hope_until = time.monotonic() + fleet.patience
+
+        def keep_admitting() -> None:
+            try:
+                with closing(fleet):
+                    while not self.scheduler.closed:
+                        admit()
+                        self._fail_stranded()
+            except Exception as error:  # Whatever its library raises.
+                log.warning("no more devices can join: %s", error)
+                self._hope_until = 0.0
+                self._fail_stranded()
+
+        admit()
+        self.in_background(keep_admitting)
+        # Exit handlers run last to first, and ours must precede any that the fleet's library just added.
+        atexit.unregister(_close_all)
+        atexit.register(_close_all)
 
     def add(self, device: Device) -> None:
         """Put one more device to work."""
@@ -76,9 +110,11 @@ class Engine:
         driver.duty = self._duty
         if device.name == "cpu":
             self._cpu = driver
-        self._drivers = [*self._drivers, driver]
-        _threads.add(driver.thread)
-        driver.thread.start()
+        else:
+            _gpu_threads.add(driver.thread)
+        with self.scheduler.changed:  # It must not take work before it is listed, nor be joined unstarted.
+            driver.thread.start()
+            self._drivers = [*self._drivers, driver]
 
     # Searches
 
@@ -96,7 +132,9 @@ class Engine:
             Area(area.row + rows_first, area.rows - rows_first, area.nonce, area.nonces, True),
         ]
         search: Search[Solution] = Search(job, areas, True, priority)
-        if job.expected > INLINE_HASHES or not search.todo or not self._solved_here(search):
+        if not search.todo:
+            search.exhaust()
+        elif job.expected > INLINE_HASHES or not self._solved_here(search):
             self._submit(search)
         return search
 
@@ -114,9 +152,14 @@ class Engine:
 
         `on_solution` runs on a thread of the engine. With `best_only` the result has one solution at most.
         """
+        if best_only and on_solution:
+            raise ValueError("the best solution is known only at the end: give best_only or on_solution")
         search: Search[list[Solution]] = Search(job, [_area(job, rows, nonces, first=False)], False, priority)
         search.on_solution, search.best_only = on_solution, best_only
-        self._submit(search)
+        if search.todo:
+            self._submit(search)
+        else:
+            search.exhaust()
         return search
 
     def digest(self, job: Job, row: int, nonce: int) -> bytes:
@@ -133,7 +176,7 @@ class Engine:
         piece = slice_of(job, Area(row, 1, nonce, nonces, True), job.puzzle.deciding_word(job.target))
         outcome = run_here(piece)
         try:
-            found = self.checker.solutions(job, job.target, piece, outcome, first=True)
+            found = self.checker.solutions(search, piece, outcome)
         except DeviceError as error:
             cpu.retire(error)
             return False
@@ -151,11 +194,11 @@ class Engine:
             self._fail_stranded()
 
     def warm(self, job: Job) -> None:
-        """Start the GPUs now, and compile, test and tune this job's kernel on each device that will run it."""
+        """Start the GPUs now; compile, test and tune this job's kernel on each device that will run it."""
         self._start()
         self._seek_gpus()
-        waiting: Search[None] = Search(job, [], False)
-        waiting.expected = 1  # It has no work and never ends by itself, but drivers load its program.
+        # It has no work and never ends by itself, but drivers load its program before all else.
+        waiting: Search[None] = Search(job, [], False, priority=sys.maxsize)
         self._submit(waiting)
         try:
             with self.scheduler.changed:
@@ -166,10 +209,11 @@ class Engine:
             self._fail_stranded()
             if waiting.done():
                 waiting.result()
+            for driver in self.working_on(job):
+                if loaded := driver.programs.get(waiting.key):
+                    loaded.tune()
         finally:
             waiting.cancel()
-        for driver in self.working_on(job):
-            driver.programs[waiting.key].program.tune()
 
     def working_on(self, job: Job) -> list[Driver]:
         key = (job.puzzle, job.pad_rows)
@@ -213,7 +257,7 @@ class Engine:
         if driver.retired:
             log.warning("%s is retired: %s", device.name, driver.retired)
         if driver.retired and not self._asked and driver is not self._cpu:
-            self._failed.add((device.name.partition(":")[0], device.vendor))
+            self._failed.append((device.name.partition(":")[0], device.vendor))
             self._gpus_sought = False  # Another API may still reach the card.
         self._seek_gpus()
         self._fail_stranded()
@@ -222,7 +266,7 @@ class Engine:
         if self._gpus_sought:
             return
         with self.scheduler.changed:
-            if self._gpus_sought:
+            if self._gpus_sought or self.scheduler.closed:
                 return
             self._gpus_sought = True
             self._seeking += 1
@@ -230,14 +274,14 @@ class Engine:
 
     def _add_gpus(self) -> None:
         try:
-            if registry.forked_from_gpu_user():
+            if registry.forked_from_gpu_user(real=True):
                 log.warning("using the CPU: GPUs do not work in a child forked after one was started")
                 return
             with self._starting:
-                working = {driver.device.vendor for driver in self._drivers if not driver.retired}
-                for device in registry.best_gpus(self._failed, working):
-                    if not self.scheduler.closed:
-                        self.add(device)
+                working = {d.device.vendor for d in self._drivers if not d.retired and d is not self._cpu}
+                backends = (name for name in registry.GPU_BACKENDS if not self.scheduler.closed)
+                for device in registry.best_gpus(self._failed, working, backends):
+                    self.add(device)
         finally:
             with self.scheduler.changed:
                 self._seeking -= 1
@@ -246,6 +290,8 @@ class Engine:
 
     def _fail_stranded(self) -> None:
         """End the searches that no device is left to run."""
+        if time.monotonic() < self._hope_until and all(driver.retired for driver in self._drivers):
+            return
         for search in [] if self._seeking else self.scheduler.snapshot():
             errors = [
                 DeviceError(f"{d.device.name} is retired: {d.retired}")
@@ -256,9 +302,11 @@ class Engine:
             if all(errors):
                 search.end(errors[0] if len(errors) == 1 else DeviceError("; ".join(map(str, errors))))
 
-    def in_background(self, function: Callable[[], None]) -> None:
+    def in_background(self, function: Callable[[], None], gpu: bool = True) -> None:
+        """The process's exit waits a little for a function that may be calling a `gpu`'s driver."""
         thread = threading.Thread(target=function, name="powsmith set-up", daemon=True)
-        _threads.add(thread)
+        if gpu:
+            _gpu_threads.add(thread)
         thread.start()
 
     def close(self) -> None:
@@ -280,8 +328,14 @@ class Engine:
 
 
 def _area(job: Job, rows: range | None, nonces: range | None, first: bool) -> Area:
-    bounds = []
+    if not isinstance(job, Job):
+        raise ValueError(f"a search takes a Job(puzzle, data, target), not a {type(job).__name__}")
+    bounds: list[int] = []
     for name, chosen, count in ("rows", rows, job.rows), ("nonces", nonces, job.puzzle.nonces):
+        if chosen is not None and not isinstance(chosen, range):
+            raise ValueError(
+                f"the {name} must be a range, such as range(1000), not a {type(chosen).__name__}"
+            )
         start, stop = (0, count) if chosen is None else (chosen.start, chosen.stop)
         if not 0 <= start <= stop <= count or (chosen is not None and chosen.step != 1):
             raise ValueError(
@@ -292,7 +346,7 @@ def _area(job: Job, rows: range | None, nonces: range | None, first: bool) -> Ar
 
 
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
-_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+_gpu_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 _shared: dict[object, Engine] = {}
 _sharing = threading.Lock()
 
@@ -312,14 +366,15 @@ def _close_all() -> None:
         engine.close()
     # A thread that is inside a driver while the process tears that down can crash it.
     deadline = time.monotonic() + 5
-    for thread in list(_threads):
-        thread.join(max(0, deadline - time.monotonic()))
+    for thread in list(_gpu_threads):
+        if thread.is_alive():
+            thread.join(max(0, deadline - time.monotonic()))
 
 
 def _after_fork() -> None:
     global _sharing
     _sharing = threading.Lock()
-    _threads.clear()
+    _gpu_threads.clear()
     for engine in _engines:
         if not engine.scheduler.closed:
             engine._reset()

@@ -8,14 +8,13 @@ from typing import Any
 from powsmith.devices import Launch, Program, Slice
 from powsmith.devices.base import MAX_SLICES
 from powsmith.engine.search import Search
-from powsmith.errors import NoSolution
 from powsmith.puzzles import Solution
 
 Taken = list[tuple[Search[Any], Slice]]
 
 
 class Scheduler:
-    """Only the highest priority that has work runs. Within it, launches alternate between two orders.
+    """Only the highest priority that has work runs. Within it, each device alternates between two orders.
 
     One is least expected work first, so an easy search never waits behind hard ones. The other is longest
     unserved first, so none starves. Futures are completed outside the lock, since they call back.
@@ -25,7 +24,6 @@ class Scheduler:
         self.changed = threading.Condition()
         self.searches: dict[Search[Any], None] = {}  # The longest unserved first.
         self.closed = False
-        self._easiest_first = True
 
     def add(self, search: Search[Any]) -> None:
         with self.changed:
@@ -34,16 +32,14 @@ class Scheduler:
         search.add_done_callback(self._remove)  # type: ignore[arg-type]
         if self.closed:
             search.cancel()
-        elif not search.expected:
-            self.settle(search, None)
 
     def _remove(self, search: Search[Any]) -> None:
         with self.changed:
             del self.searches[search]
-            running = list(search.running)
+            launches = list(search.launches)
             if search.job.pad_rows:  # A driver may be holding its paused batch.
                 self.changed.notify_all()
-        for launch, index in running:
+        for launch, index in launches:
             launch.stop(index)
 
     def wake(self) -> None:
@@ -54,13 +50,13 @@ class Scheduler:
         with self.changed:
             return list(self.searches)
 
-    def line_up(self, ready: Callable[[Search[Any]], bool]) -> list[Search[Any]]:
+    def line_up(self, ready: Callable[[Search[Any]], bool], easiest_first: bool) -> list[Search[Any]]:
         """Needs the lock."""
         searches = [search for search in self.searches if ready(search)]
         if len(searches) > 1:
             top = max(search.priority for search in searches)
             searches = [search for search in searches if search.priority == top]
-            if self._easiest_first:
+            if easiest_first:
                 searches.sort(key=attrgetter("expected"))
         return searches
 
@@ -80,12 +76,11 @@ class Scheduler:
 
     def served(self, taken: Taken, launch: Launch) -> None:
         with self.changed:
-            self._easiest_first = not self._easiest_first
             ended = []
             for index, (search, _) in enumerate(taken):
                 if search in self.searches:
                     self.searches[search] = self.searches.pop(search)
-                    search.running.add((launch, index))
+                    search.launches.add((launch, index))
                 else:
                     ended.append(index)
         for index in ended:
@@ -94,7 +89,7 @@ class Scheduler:
     def settle(
         self,
         search: Search[Any],
-        piece: Slice | None,
+        piece: Slice,
         found: Sequence[Solution] = (),
         again: bool = False,
         had_hits: bool = False,
@@ -116,15 +111,12 @@ class Scheduler:
                 score = search.job.puzzle.score
                 search.solutions = [min(search.solutions, key=lambda s: (score(s.value), s.nonce, s.row))]
                 search.target = search.solutions[0].value
-            if piece:
-                search.unsettled -= piece.size
-                if again:
-                    search.give_back(piece, had_hits)
+            search.unsettled -= piece.size
+            if again:
+                search.give_back(piece, had_hits)
             exhausted = not search.todo and not search.unsettled
             if search.todo:
                 self.changed.notify_all()
         if exhausted:
-            search.end(
-                NoSolution("no nonce in the range solves") if search.first else sorted(search.solutions)
-            )
+            search.exhaust()
         return None

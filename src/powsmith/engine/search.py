@@ -1,5 +1,7 @@
 """One search: a future, and the part of its rows and nonces that nobody has taken yet."""
 
+import math
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -7,10 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from powsmith.devices import Launch, Program, Slice
 from powsmith.devices.base import HIT_CAPACITY
+from powsmith.errors import NoSolution
 from powsmith.puzzles import Job, Puzzle, Solution
 
 Result = TypeVar("Result")
 Key = tuple[Puzzle, int]  # Searches with equal keys run on one program: the puzzle and its scratchpad's size.
+_SIGNAL_SECONDS = 0.1  # On Windows, Ctrl-C does not interrupt a wait for a lock.
 SURE = 8  # So many times the expected work fails to find a solution once in 3,000 tries.
 
 
@@ -48,30 +52,32 @@ class Search(Future[Result]):
         self.todo = [area for area in reversed(areas) if area.rows and area.nonces]
         self.unsettled = 0  # Hashes in the slices that are running or being checked.
         self.checking = 0  # Slices whose hits wait for the host.
-        self.running: set[tuple[Launch, int]] = set()
+        self.launches: set[tuple[Launch, int]] = set()  # Each with the slice's place in it.
+        # A future's cancellation wakes `concurrent.futures.wait` only once its executor has taken note.
+        self.add_done_callback(lambda search: search.cancelled() and search.set_running_or_notify_cancel())
 
     def wait(self, timeout: float | None = None) -> Result:
         """The result. A timeout or Ctrl-C cancels the search."""
         try:
-            return self.result(timeout)
-        except TimeoutError:
-            if self.cancel():
-                raise TimeoutError(f"no solution within {timeout:g} s") from None
+            deadline = math.inf if timeout is None else time.monotonic() + timeout
+            while not self.done():
+                if (left := deadline - time.monotonic()) > 0:
+                    with suppress(TimeoutError):
+                        self.exception(min(left, _SIGNAL_SECONDS))
+                elif self.cancel():
+                    raise TimeoutError(f"no solution within {timeout:g} s")
             return self.result()
         finally:
             self.cancel()
-
-    def cancel(self) -> bool:
-        if self.done() or not super().cancel():
-            return self.cancelled()
-        with suppress(RuntimeError):
-            self.set_running_or_notify_cancel()  # Wakes `concurrent.futures.wait`.
-        return True
 
     def end(self, result: Any) -> None:
         """Deliver a result or an exception, unless the search has just been cancelled."""
         with suppress(InvalidStateError):
             (self.set_exception if isinstance(result, BaseException) else self.set_result)(result)
+
+    def exhaust(self) -> None:
+        """All of it has been searched."""
+        self.end(NoSolution("no nonce in the range solves") if self.first else sorted(self.solutions))
 
     @property
     def wants_work(self) -> bool:
@@ -80,7 +86,7 @@ class Search(Future[Result]):
         return bool(self.todo) and self.checking < 4
 
     def take(self, program: Program, hashes: float) -> Slice:
-        """The next slice: about `hashes` large, or less if that is sure to solve or to fill the hit buffer."""
+        """The next slice: about `hashes` large, or less if that is sure to solve or fill the hit buffer."""
         area = self.todo.pop()
         bound = self.job.puzzle.deciding_word(self.target)
         useful = (SURE if area.first else HIT_CAPACITY // 4) * (1 << 32) / (bound + 1)

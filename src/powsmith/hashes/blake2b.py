@@ -1,7 +1,10 @@
 """BLAKE2b, unkeyed (RFC 7693)."""
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache
 
+from powsmith.compiler.interpreter import on_ints
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word, u64
 from powsmith.hashes.constants import prime_roots
@@ -20,7 +23,6 @@ SIGMA = (
     (6, 15, 14, 9, 11, 3, 0, 8, 12, 2, 13, 7, 1, 4, 10, 5),
     (10, 2, 8, 4, 7, 6, 1, 5, 15, 11, 9, 14, 3, 12, 13, 0),
 )
-# BLAKE2 took this order from ChaCha.
 COLUMNS_THEN_DIAGONALS = (
     *((0, 4, 8, 12), (1, 5, 9, 13), (2, 6, 10, 14), (3, 7, 11, 15)),
     *((0, 5, 10, 15), (1, 6, 11, 12), (2, 7, 8, 13), (3, 4, 9, 14)),
@@ -37,12 +39,11 @@ def g(a: Word, b: Word, c: Word, d: Word, x: Word, y: Word) -> tuple[Word, Word,
     return a, b, c, d
 
 
-def compress(h: Sequence[Word], m: Sequence[Word], length: Word, last: bool) -> list[Word]:
-    """Section 3.2. `length` counts the bytes so far, this block's included."""
+def compress(h: Sequence[Word], m: Sequence[Word], length: Word, last: Word | bool) -> list[Word]:
+    """Section 3.2. `length` counts the bytes so far, this block's included. `last` may be a word, 0 or 1."""
     v = [*h, *map(u64, IV)]
     v[12] ^= length
-    if last:
-        v[14] = ~v[14]
+    v[14] ^= -u64(last)
     for sigma in (*SIGMA, *SIGMA[:2]):
         for k, (a, b, c, d) in enumerate(COLUMNS_THEN_DIAGONALS):
             v[a], v[b], v[c], v[d] = g(v[a], v[b], v[c], v[d], m[sigma[2 * k]], m[sigma[2 * k + 1]])
@@ -63,3 +64,16 @@ def blake2b(
         length += len(block)
         h = compress(h, (block + bytes(BLOCK - len(block))).words(64, "little"), length, block is blocks[-1])
     return Bytes.of(h, "little")[:size]
+
+
+@cache
+def _compress_ints() -> Callable[..., list[int]]:
+    return on_ints(lambda words: compress(words[:8], words[8:24], words[24], last=False), 25, 64)
+
+
+def midstate_of(blocks: bytes, size: int = 64) -> bytes:
+    """The state after whole blocks that more will follow, as eight little-endian words."""
+    h = [int(word) for word in initial_state(size)]
+    for number, m in enumerate(struct.iter_unpack("<16Q", blocks), 1):
+        h = _compress_ints()(*h, *m, number * BLOCK)
+    return struct.pack("<8Q", *h)

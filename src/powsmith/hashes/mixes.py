@@ -1,22 +1,30 @@
-"""The Salsa20/8 and ChaCha20/8 cores: sixteen words, eight rounds, the input added at the end."""
+"""The Salsa20/8 and ChaCha20/8 cores: sixteen words, eight rounds, the input added at the end.
+
+A round is four quarter rounds on the columns of a square, whose rows are then turned to make new columns.
+"""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from powsmith.compiler.team import turn
 from powsmith.compiler.words import Word
-from powsmith.hashes.blake2b import COLUMNS_THEN_DIAGONALS
 
-Quarter = Callable[[Word, Word, Word, Word], tuple[Word, Word, Word, Word]]
-_COLUMNS_THEN_ROWS = (
-    *((0, 4, 8, 12), (5, 9, 13, 1), (10, 14, 2, 6), (15, 3, 7, 11)),
-    *((0, 1, 2, 3), (5, 6, 7, 4), (10, 11, 8, 9), (15, 12, 13, 14)),
-)
+Row = Sequence[Word]
+Square = tuple[Row, Row, Row, Row]
 
 
-def _core(block: Sequence[Word], quarter: Quarter, double_round: Sequence[tuple[int, ...]]) -> list[Word]:
-    x = list(block)
-    for a, b, c, d in [*double_round] * 4:
-        x[a], x[b], x[c], x[d] = quarter(x[a], x[b], x[c], x[d])
-    return [mixed + word for mixed, word in zip(x, block, strict=True)]
+class Mix(NamedTuple):
+    layout: tuple[int, ...]  # Which word stands at each place of the square, row by row. Word 0 is first.
+    quarter: Callable[[Word, Word, Word, Word], tuple[Word, Word, Word, Word]]
+    turns: tuple[Callable[..., Square], Callable[..., Square]]  # After odd rounds, and after even ones.
+
+    def __call__(self, square: Sequence[Word]) -> list[Word]:
+        """The core, on words that stand as in `layout`."""
+        size = len(square) // 4
+        rows = tuple(square[start : start + size] for start in range(0, len(square), size))
+        for turn_rows in self.turns * 4:
+            rows = turn_rows(*zip(*map(self.quarter, *rows), strict=True))
+        return [mixed + word for mixed, word in zip((w for row in rows for w in row), square, strict=True)]
 
 
 def _salsa_quarter(a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Word, Word]:
@@ -25,6 +33,10 @@ def _salsa_quarter(a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Word
     d ^= (c + b).rotl(13)
     a ^= (d + c).rotl(18)
     return a, b, c, d
+
+
+def _transpose(a: Row, b: Row, c: Row, d: Row) -> Square:
+    return a, turn(d, 1), turn(c, 2), turn(b, 3)
 
 
 def _chacha_quarter(a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Word, Word]:
@@ -36,11 +48,16 @@ def _chacha_quarter(a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Wor
     return a, b, c, d
 
 
-def salsa8(block: Sequence[Word]) -> list[Word]:
-    """RFC 7914, section 3."""
-    return _core(block, _salsa_quarter, _COLUMNS_THEN_ROWS)
+# Row b is finished last and needed first, so the others turn around it.
+def _to_diagonals(a: Row, b: Row, c: Row, d: Row) -> Square:
+    return turn(a, 3), b, turn(c, 1), turn(d, 2)
 
 
-def chacha8(block: Sequence[Word]) -> list[Word]:
-    """RFC 8439, section 2.3, with eight rounds and the whole state as input."""
-    return _core(block, _chacha_quarter, COLUMNS_THEN_DIAGONALS)
+def _to_columns(a: Row, b: Row, c: Row, d: Row) -> Square:
+    return turn(a, 1), b, turn(c, 3), turn(d, 2)
+
+
+# RFC 7914, section 3.
+SALSA8 = Mix((0, 5, 10, 15, 4, 9, 14, 3, 8, 13, 2, 7, 12, 1, 6, 11), _salsa_quarter, (_transpose, _transpose))
+# RFC 8439, section 2.3, with eight rounds and the whole state as input.
+CHACHA8 = Mix(tuple(range(16)), _chacha_quarter, (_to_diagonals, _to_columns))

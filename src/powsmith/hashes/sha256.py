@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
+from powsmith.compiler import native
 from powsmith.compiler.interpreter import on_ints
 from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes
@@ -23,6 +24,11 @@ def sigma1(x: Word) -> Word:
     return x.rotr(17) ^ x.rotr(19) ^ x >> 10
 
 
+def next_word(w: Sequence[Word]) -> Word:
+    """Section 6.2.2, step 1: the word of the schedule that follows these."""
+    return sigma1(w[-2]) + w[-7] + sigma0(w[-15]) + w[-16]
+
+
 def one_round(state: Sequence[Word], constant_and_word: Word) -> list[Word]:
     """Section 6.2.2, step 3. Ch and Maj are in their forms of three operations."""
     a, b, c, d, e, f, g, h = state
@@ -33,10 +39,14 @@ def one_round(state: Sequence[Word], constant_and_word: Word) -> list[Word]:
 
 def compress(state: Sequence[Word], block: Sequence[Word], rolled: bool = False) -> list[Word]:
     """Section 6.2.2. A `rolled` one is half the code, for kernels that hold many and spend little in them."""
+    if native.available("sha") and not rolled:
+        from powsmith.hashes import sha256_x86
+
+        return sha256_x86.compress(state, block)
 
     def later_round(t: Word, carried: list[Word]) -> list[Word]:
         working, w = carried[:8], carried[8:]  # The last sixteen words of the schedule.
-        word = sigma1(w[14]) + w[9] + sigma0(w[1]) + w[0]
+        word = next_word(w)
         return [*one_round(working, lookup(K, t + 16) + word), *w[1:], word]
 
     working = list(state)
@@ -46,13 +56,17 @@ def compress(state: Sequence[Word], block: Sequence[Word], rolled: bool = False)
     return [old + new for old, new in zip(state, working, strict=True)]
 
 
+def padding(size: int, absorbed: Word | int = 0) -> Bytes:
+    """Section 5.1.1: what follows a message of `size` bytes, which came after whole `absorbed` blocks."""
+    return b"\x80" + bytes(-(size + 9) % BLOCK) + Bytes.of([(u64(absorbed) + size) << 3], "big")
+
+
 def sha256(
     message: Bytes, midstate: Sequence[Word] | None = None, absorbed: Word | int = 0, rolled: bool = False
 ) -> Bytes:
     """To go on from a `midstate`, give the number of bytes that it has `absorbed`."""
-    length = Bytes.of([(u64(absorbed) + len(message)) << 3], "big")
     state = midstate or [u32(word) for word in IV]
-    for block in (message + b"\x80" + bytes(-(len(message) + 9) % BLOCK) + length).blocks(BLOCK):
+    for block in (message + padding(len(message), absorbed)).blocks(BLOCK):
         state = compress(state, block.words(32, "big"), rolled)
     return Bytes.of(state, "big")
 

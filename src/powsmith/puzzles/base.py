@@ -4,11 +4,21 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from powsmith.compiler import native
-from powsmith.compiler.graph import STEP
-from powsmith.compiler.kernel import DATA, NONCE, NONCE_HIGH, ROW, ROW_DATA, Kernel, fetch_bytes, given
-from powsmith.compiler.message import Bytes, Order
+from powsmith.compiler.graph import LANE, STEP
+from powsmith.compiler.kernel import (
+    DATA,
+    DATA_END,
+    NONCE,
+    NONCE_HIGH,
+    ROW,
+    ROW_DATA,
+    Kernel,
+    fetch_bytes,
+    given,
+)
+from powsmith.compiler.message import Bytes, Order, is_little
 from powsmith.compiler.scratchpad import Scratchpad
-from powsmith.compiler.words import Word, join
+from powsmith.compiler.words import Word, join, select, u32
 from powsmith.errors import PuzzleError
 
 
@@ -24,9 +34,12 @@ class Attempt:
         self.row_data = fetch_bytes(given(ROW_DATA), puzzle.row_size)
         self.pad = pad
 
-    def data_at(self, word: Word, size: int) -> Bytes:
+    def data_at(self, word: Word | int, size: int) -> Bytes:
         """`size` bytes from byte `4 * word` of the job's data, which may go on past `data`."""
-        return fetch_bytes(given(DATA) + word, size)
+        word, length = u32(word), given(DATA_END) - given(DATA)
+        # A stray index must give a wrong hash, which the host can explain, and not a crash.
+        inside = (word < length) & (length - word >= -(-size // 4))
+        return fetch_bytes(given(DATA) + select(inside, word, 0), size)
 
 
 class Puzzle:
@@ -51,6 +64,7 @@ class Puzzle:
             raise PuzzleError(
                 "a puzzle needs a digest of 4 bytes or more, rows of whole words, 1 to 2^64 nonces"
             )
+        is_little(order)
         self.name, self.hash, self.nonces = name, hash, nonces
         self.order: Order = order
         self.data_size, self.digest_size, self.row_size = data_size, digest_size, row_size
@@ -63,12 +77,21 @@ class Puzzle:
         self,
         gap: int = 1,
         patient: bool = False,
+        team: int = 1,
         digest: bool = False,
         features: frozenset[str] = frozenset(),
     ) -> Kernel:
         """The graph of the deciding word (the top 32 bits of `score`), or of the whole digest."""
         with native.using(features):
-            result = self.hash(Attempt(self, Scratchpad(gap, patient)))
+            try:
+                result = self.hash(Attempt(self, Scratchpad(gap, patient, team)))
+            except PuzzleError:
+                raise
+            except Exception as error:  # It must not count against the device that asked for the kernel.
+                raise PuzzleError(
+                    f"the hash of {self.name} raised {type(error).__name__}: {error}. It runs on traced "
+                    "values, not ints and bytes: use Word, Bytes and the hashes of powsmith.api"
+                ) from error
         if not isinstance(result, Bytes) or len(result) != self.digest_size:
             raise PuzzleError(
                 f"the hash of {self.name} must return Bytes of digest_size ({self.digest_size}): "
@@ -79,6 +102,10 @@ class Puzzle:
                 [word.node for word in (result + bytes(-len(result) % 4)).words(32, "little")], True
             )
         [word] = (result[:4] if self.order == "big" else result[-4:]).words(32, self.order)
+        if self.nonces > 1 and not word.node.stage & LANE:
+            raise PuzzleError(
+                f"the top 32 bits of {self.name} never change: put attempt.nonce in the message"
+            )
         kernel = Kernel([(~word if self.higher_wins else word).node])
         if word.node.stage & STEP and kernel.sweeps:
             raise PuzzleError("a hash with a scratchpad cannot use rows: put the row's data in the job")
@@ -95,9 +122,22 @@ class Puzzle:
             ROW: row,
             ROW_DATA: 0,
             DATA: len(row_data) // 4,
+            DATA_END: 0xFFFFFFFF,
         }
-        words = interpret(self.trace(digest=True).outputs, inputs, memoryview(memory).cast("I"))
+        try:
+            words = interpret(self.trace(digest=True).outputs, inputs, memoryview(memory).cast("I"))
+        except IndexError:
+            raise PuzzleError(
+                f"the hash of {self.name} reads past the job's {len(data)} bytes of data: "
+                "data_at() counts in words of 4 bytes, so check its index and the loop's count"
+            ) from None
         return b"".join(word.to_bytes(4, "little") for word in words)[: self.digest_size]
+
+    def zero_bits(self, bits: int) -> int:
+        """The target for digests that start with this many zero bits (with `higher_wins`, one bits)."""
+        if not isinstance(bits, int) or not 0 <= bits <= 8 * self.digest_size:
+            raise ValueError(f"{self.name} has from 0 to {8 * self.digest_size} zero bits, not {bits!a}")
+        return self.score((1 << 8 * self.digest_size - bits) - 1)
 
     def score(self, value: int) -> int:
         """A digest's or target's value turned so that lower is better."""
@@ -136,8 +176,10 @@ class Job:
         known: tuple[int, bytes] | None = None,
     ) -> None:
         values = 1 << 8 * puzzle.digest_size
-        if not 0 <= target < values:
+        if not isinstance(target, int) or not 0 <= target < values:
             raise ValueError(f"the target must be a number of {8 * puzzle.digest_size} bits")
+        if not isinstance(data, bytes | bytearray) or not isinstance(table, bytes | bytearray):
+            raise PuzzleError("a job's data and table must be bytes: use str.encode() or int.to_bytes()")
         if len(data) < puzzle.data_size or len(table) != rows * puzzle.row_size or not 0 < rows <= 1 << 32:
             raise PuzzleError(
                 f"a job of {puzzle.name} needs {puzzle.data_size} bytes of data, "

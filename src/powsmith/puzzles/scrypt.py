@@ -5,15 +5,15 @@ from functools import cache, partial
 
 from powsmith.compiler.message import Bytes
 from powsmith.hashes import keccak, sha256
-from powsmith.hashes.mixes import chacha8, salsa8
+from powsmith.hashes.mixes import CHACHA8, SALSA8, Mix
 from powsmith.hashes.pbkdf2 import Hash, pbkdf2
-from powsmith.hashes.romix import Mix, romix
+from powsmith.hashes.romix import romix
 from powsmith.puzzles.base import Attempt, Job, Puzzle
 from powsmith.puzzles.header import attempted
 
 FAMILIES: dict[str, tuple[Hash, Mix]] = {
-    "scrypt": (Hash(partial(sha256.sha256, rolled=True), sha256.BLOCK), salsa8),
-    "scrypt-jane": (Hash(keccak.keccak512, keccak.RATE), chacha8),
+    "scrypt": (Hash(partial(sha256.sha256, rolled=True), sha256.BLOCK), SALSA8),
+    "scrypt-jane": (Hash(keccak.keccak512, keccak.RATE), CHACHA8),
 }
 MAX_N = 1 << 31
 _REHEARSAL_N = 32
@@ -54,7 +54,8 @@ def _job(
     # OpenSSL refuses larger N at r = 1.
     check = by_hashlib if family == "scrypt" and n < 1 << 16 else None
     puzzle, data = _puzzle(family, len(header)), n.to_bytes(4, "little") + header[:-4]
-    return Job(puzzle, data, target, check, pad_rows=n, rehearsal=rehearsal, known=known)
+    pad_rows = max(n, _REHEARSAL_N)  # The self-test runs in the same scratchpad.
+    return Job(puzzle, data, target, check, pad_rows=pad_rows, rehearsal=rehearsal, known=known)
 
 
 @cache

@@ -40,6 +40,8 @@ def digest(message: bytes) -> bytes:
 def job(header: bytes, target: int, version_mask: int = 0) -> Job:
     if len(header) != 80:
         raise ValueError(f"a sha256d header is 80 bytes, not {len(header)}")
+    if not 0 <= version_mask < 1 << 32:
+        raise ValueError(f"a version mask has 32 bits, unlike {version_mask:#x}")
     return Job(
         ROLLING if version_mask else PUZZLE,
         header[:76] + version_mask.to_bytes(4, "little"),

@@ -65,6 +65,8 @@ def _tail(nonce: int) -> bytes:
 
 def job(prefixes: Sequence[bytes], target: int) -> Job:
     """Row k is `prefixes[k]`, base64 text of whole blocks."""
+    if not prefixes:
+        raise ValueError("a Webcash job needs at least one prefix")
     for prefix in prefixes:
         if len(prefix) % BLOCK:
             raise ValueError(f"a Webcash prefix is whole blocks of {BLOCK} bytes, not {len(prefix)} bytes")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from powsmith.compiler.graph import EFFECTS, JOB, Node, ordered
+from powsmith.compiler.graph import ALWAYS_PER_LANE, JOB, Node, ordered
 from powsmith.compiler.simplify import COMMUTATIVE, make
 
 # Given an old node and the new form of all earlier ones, its replacement, or None to keep it.
@@ -11,7 +11,7 @@ Rule = Callable[[Node, dict[Node, Node]], Node | None]
 
 
 def rebuilt(node: Node, args: Sequence[Node]) -> Node:
-    own_stage = node.stage if not args or node.op in EFFECTS else 0
+    own_stage = node.stage if not args or node.op in ALWAYS_PER_LANE else 0
     return make(node.op, node.bits, tuple(args), node.imm, own_stage)
 
 

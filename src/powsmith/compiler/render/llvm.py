@@ -32,6 +32,7 @@ class LlvmWriter(Writer):
         self._declarations: dict[str, None] = {}
         self._allocations: list[str] = []
         self._exits: list[str] = []
+        self._quads: dict[Value, tuple[list[str], int]] = {}  # Where each lane of an instruction's word is.
 
     def type(self, bits: int, vector: bool) -> str:
         return vector_type(self.width, bits) if vector else f"i{bits}"
@@ -45,6 +46,15 @@ class LlvmWriter(Writer):
         """The value after its type, repeated over the lanes if a vector is wanted."""
         kind = self.type(value.bits, value.vector if vector is None else vector)
         return f"{kind} {self._splat(value) if vector and not value.vector else value.text}"
+
+    def _bare(self, value: Value) -> str:
+        return value.text if value.vector else self._splat(value)
+
+    def _vector_of(self, elements: Sequence[Value]) -> str:
+        kind, result = vector_type(len(elements), elements[0].bits), "poison"
+        for k, element in enumerate(elements):
+            result = self.let(f"insertelement {kind} {result}, {self.typed(element)}, i32 {k}")
+        return result
 
     def _splat(self, value: Value) -> str:
         scalar, kind = self.typed(value), self.type(value.bits, True)
@@ -75,6 +85,12 @@ class LlvmWriter(Writer):
             return self._lookup(
                 "%tasks" if node.op is Op.FETCH else f"@{self.table(node)}", args[0], node.bits
             )
+        if node.op is Op.NATIVE:
+            return self._native(node.imm.name, args)
+        if node.op is Op.SHUFFLE:
+            team, stride, start = node.imm
+            picks = [k - k % team + (stride * k + start) % team for k in range(self.width)]
+            return Value(self.shuffle(self.width, self._bare(args[0]), "poison", picks), 32, True)
         if node.op is Op.LOGIC:
             return self._logic(args, node.imm, node.bits)
         return Value(self._plain(node, [self.typed(arg, vector) for arg in args], vector), node.bits, vector)
@@ -117,7 +133,7 @@ class LlvmWriter(Writer):
             return self.value(_by_cases(table, [self.word(arg) for arg in args]))
         # Unlike other operations, an intrinsic is not split to the machine's width for us.
         kind, wide = vector_type(size, bits), self.type(bits, True)
-        whole = [self.typed(arg, True).removeprefix(wide + " ") for arg in args]
+        whole = [self._bare(arg) for arg in args]
         function = f"llvm.x86.avx512.pternlog.{'d' if bits == 32 else 'q'}.512"
         result = "poison"
         for start in range(0, self.width, size):
@@ -139,11 +155,38 @@ class LlvmWriter(Writer):
     def _lookup(self, base: str, index: Value, bits: int) -> Value:
         if not index.vector:
             return Value(self.let(f"load i{bits}, ptr {self._address(base, index, f'i{bits}')}"), bits)
-        result = "poison"
-        for k, lane in enumerate(self._lanes(index)):
-            entry = self.typed(self._lookup(base, lane, bits))
-            result = self.let(f"insertelement {self.type(bits, True)} {result}, {entry}, i32 {k}")
-        return Value(result, bits, True)
+        return Value(
+            self._vector_of([self._lookup(base, lane, bits) for lane in self._lanes(index)]), bits, True
+        )
+
+    def _native(self, name: str, args: list[Value]) -> list[Value]:
+        """One instruction for each lane. Between two of them, words stay in their quads and never in lanes."""
+        kind, vector = vector_type(4), any(arg.vector for arg in args)
+
+        def word_of(value: Value, lane: int) -> Value:
+            if value in self._quads:
+                quads, place = self._quads[value]
+                return Value(self.let(f"extractelement {kind} {quads[lane % len(quads)]}, i32 {place}"), 32)
+            return (
+                Value(self.let(f"extractelement {self.typed(value)}, i32 {lane}"), 32)
+                if value.vector
+                else value
+            )
+
+        results = []
+        for lane in range(self.width if vector else 1):
+            words = [word_of(arg, lane) for arg in args]
+            quads = [self._vector_of(words[k : k + 4]) for k in range(0, len(words), 4)]
+            if name.startswith("llvm."):
+                results.append(self.call(kind, name, [f"{kind} {quad}" for quad in quads]))
+            else:
+                results.append(self.let(f"{name} {kind} {', '.join(quads)}"))
+        values = []
+        for place in range(4):
+            words = [Value(self.let(f"extractelement {kind} {quad}, i32 {place}"), 32) for quad in results]
+            values.append(Value(self._vector_of(words), 32, True) if vector else words[0])
+            self._quads[values[-1]] = results, place
+        return values
 
     def declare(self, initial: Value, vector: bool) -> Value:
         variable = Value(self.name("%var"), initial.bits, vector)
@@ -208,25 +251,25 @@ class LlvmWriter(Writer):
         """Each thread has a table of its own."""
 
     def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
-        """A lane's row is contiguous, so that it is whole cache lines; vectors are transposed on the way."""
+        """A hash's row is contiguous, so that it is whole cache lines; vectors are transposed on the way."""
         if op is Op.STORE and when:
             with self.branch(when):
                 return self.scratchpad(op, None, row, words)
-        kind, width = self.type(32, True), self.width
-        rows = [self._address("%pad", lane, f"[{self.row_words} x i32]") for lane in self._lanes(row)]
+        kind, team, hashes = self.type(32, True), self.team, self.width // self.team
+        rows = [self._address("%pad", lane, f"[{self.row_words} x i32]") for lane in self._lanes(row)[::team]]
         loaded: list[Value] = []
-        for start in range(0, self.row_words, 16 if op is Op.PREFETCH else width):
+        for start in range(0, self.row_words * team, 16 if op is Op.PREFETCH else self.width):
             places = [self._address(address, Value(str(start), 32)) for address in rows]
             if op is Op.PREFETCH:
                 for place in places:
                     self.call("void", "llvm.prefetch.p0", [f"ptr {place}", "i32 0", "i32 2", "i32 1"])
             elif op is Op.LOAD:
-                square = transpose([self.let(f"load {kind}, ptr {place}") for place in places], self.shuffle)
-                loaded += [Value(text, 32, True) for text in square]
+                square = [self.let(f"load {kind}, ptr {place}") for place in places]
+                loaded += [Value(text, 32, True) for text in transpose(square, self.width, self.shuffle)]
             else:
-                square = [self.typed(word, True).removeprefix(kind + " ") for word in words[start:][:width]]
+                square = [self._bare(word) for word in words[start // team :][:hashes]]
                 hint = ", !nontemporal !0" if self.streaming else ""
-                for text, place in zip(transpose(square, self.shuffle), places, strict=True):
+                for text, place in zip(transpose(square, self.width, self.shuffle), places, strict=True):
                     self.lines.append(f"  store {kind} {text}, ptr {place}{hint}")
         if op is Op.LOAD and when:
             choices = [

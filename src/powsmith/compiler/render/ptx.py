@@ -94,6 +94,13 @@ class PtxWriter(Writer):
         if node.op is Op.TABLE:
             table = self.let(64, "mov.u64", self.table(node)).text
             return self.let(32, "ld.const.u32", f"[{self._address(table, args[0])}]")
+        if node.op is Op.SHUFFLE:
+            team, stride, start = node.imm
+            segment = hex(32 - team << 8 | 31)
+            if stride and 2 * start == team:  # A swap needs no register to name the partner.
+                return self.let(32, "shfl.sync.bfly.b32", args[0].text, start, segment, _WARP)
+            member = self.value(self.builtin(Builtin.THREAD) * stride + start)
+            return self.let(32, "shfl.sync.idx.b32", args[0].text, member.text, segment, _WARP)
         if node.op is Op.DOT:
             self._architecture = 61
             opcode = "dp4a.u32.u32" if len(node.imm) == 4 else "dp2a.lo.u32.u32"
@@ -166,17 +173,20 @@ class PtxWriter(Writer):
         if op is Op.PREFETCH:
             if self.patient:
                 address = self._address("%pad", row, 4 * self.row_words)
-                for offset in range(0, 4 * self.row_words, 32):
+                for offset in range(0, 4 * self.row_words, 32):  # Memory is fetched in sectors of this size.
                     self.put(f"prefetch.global.L2 [{address}+{offset}]", when)
         elif self.row_words == 32 and self.together:
             self._together(op, when, row, words)
         else:
-            self._alone(op, "global", self._address("%pad", row, 4 * self.row_words), words, when)
+            # The members' shares are interleaved, so that each instruction moves consecutive bytes.
+            member = self.builtin(Builtin.THREAD) % self.team
+            start = self._address("%pad", self.value(self.word(row) - member), 4 * self.row_words)
+            self._alone(op, "global", self._address(start, self.value(member), 16), words, when)
         return words
 
     def _alone(self, op: Op, space: str, address: str, words: list[Value], when: Value | None) -> None:
         for k, quad in enumerate(_quads(words)):
-            place = f"[{address}+{16 * k}]"
+            place = f"[{address}+{16 * self.team * k}]"
             self.put(
                 f"ld.{space}.v4.u32 {quad}, {place}"
                 if op is Op.LOAD

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 Shuffle = Callable[[int, str, str, Sequence[int]], str]
 
 
-def transpose(vectors: Sequence[str], shuffle: Shuffle) -> list[str]:
-    """For 1, 4, 8 or 16 vectors of as many words: first within 128-bit blocks, then the blocks."""
-    size = len(vectors)
-    if size == 1:
+def transpose(vectors: Sequence[str], size: int, shuffle: Shuffle) -> list[str]:
+    """Vectors of `size` words: first within their blocks of four words, then the blocks.
+
+    With a quarter as many vectors as words, the square's elements are the blocks.
+    """
+    if len(vectors) == 1:
         return list(vectors)
     blocks = size // 4
 
@@ -28,8 +30,10 @@ def transpose(vectors: Sequence[str], shuffle: Shuffle) -> list[str]:
         ]
 
     pattern = (0, size, 1, size + 1)
-    quads = [interleave(interleave(vectors[start : start + 4])) for start in range(0, size, 4)]
-    columns = [[quad[word] for quad in quads] for word in range(4)]
+    columns = [list(vectors)]
+    if len(vectors) == size:
+        quads = [interleave(interleave(vectors[start : start + 4])) for start in range(0, size, 4)]
+        columns = [[quad[word] for quad in quads] for word in range(4)]
     for _ in range(blocks.bit_length() - 1):
         columns = [unzip_blocks(column) for column in columns]
-    return [columns[word][block] for block in range(blocks) for word in range(4)]
+    return [column[block] for block in range(blocks) for column in columns]

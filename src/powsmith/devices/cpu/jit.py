@@ -1,8 +1,6 @@
 """Machine code from LLVM IR, through llvmlite."""
 
-import atexit
 import os
-import threading
 from functools import cache
 from typing import NamedTuple
 
@@ -10,15 +8,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from powsmith.compiler.passes import Machine
-
-# Held while LLVM works. A child forked in the middle would inherit its locks taken, and an exit in the
-# middle would run its destructors under it.
-_busy = threading.RLock()
-atexit.register(_busy.acquire)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_busy.acquire, after_in_parent=_busy.release, after_in_child=_busy._at_fork_reinit
-    )  # type: ignore[attr-defined]
+from powsmith.devices.cpu import LLVM_BUSY
 
 _WITHOUT = {
     "native": (),
@@ -33,12 +23,13 @@ class Processor(NamedTuple):
     features: str = ""
     compiler: str = llvmlite.__version__
 
-    def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+    @property
+    def flags(self) -> frozenset[str]:
+        return frozenset(flag[1:] for flag in self.features.split(",") if flag.startswith("+"))
 
     @property
     def vector_bits(self) -> int:
-        return 512 if self.has("avx512f") else 256 if self.has("avx2") else 128
+        return 512 if "avx512f" in self.flags else 256 if "avx2" in self.flags else 128
 
     @property
     def instruction_set(self) -> str:
@@ -47,7 +38,7 @@ class Processor(NamedTuple):
 
     @property
     def machine(self) -> Machine:
-        return Machine(ternary=self.has("avx512f"))
+        return Machine(ternary="avx512f" in self.flags)
 
 
 def host() -> Processor:
@@ -95,7 +86,7 @@ def _target_machine(processor: Processor) -> "llvm.TargetMachine":
 
 def compile_object(text: str, processor: Processor) -> bytes:
     """Only variables are promoted before code generation: LLVM's own regrouping would undo ours."""
-    with _busy:
+    with LLVM_BUSY:
         machine = _target_machine(processor)
         context = llvm.create_context()
         module = llvm.parse_assembly(text, context)
@@ -112,7 +103,7 @@ def compile_object(text: str, processor: Processor) -> bytes:
 @cache
 def load(code: bytes, function: str) -> int:
     """The address of a function in an object file. It is never unloaded: a thread may be in it at exit."""
-    with _busy:
+    with LLVM_BUSY:
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()))
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()

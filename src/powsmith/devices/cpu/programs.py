@@ -5,17 +5,19 @@ import mmap
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.render import Source, render
 from powsmith.compiler.render.llvm import LlvmWriter
+from powsmith.compiler.team import QUAD
 from powsmith.devices import cache
 from powsmith.devices.base import Limits, Outcome, Slice
 from powsmith.devices.board import Board
 from powsmith.devices.cpu import jit
 from powsmith.devices.cpu.pool import Pool
-from powsmith.devices.host import pad_budget
+from powsmith.devices.host import pad_budget, scratchpads
 from powsmith.devices.local import LocalProgram, Run
 from powsmith.devices.plan import Appetite, choose
 from powsmith.errors import NotEnoughMemory
@@ -75,7 +77,14 @@ class PlainProgram(LocalProgram):
         self.run_here = lambda piece: _run_here(self._code, piece)
 
     def _form(self, streams: int, special: int) -> _Code:
+        if special:
+            return _compiled(self._special, streams)
         return _compiled(self._kernel, streams * native_width(self._kernel))
+
+    @cached_property
+    def _special(self) -> Kernel:
+        """As the hash is when it may use this CPU's special instructions, which work on one lane each."""
+        return self._puzzle.trace(features=jit.host().flags)
 
     def start(self, board: Board) -> Run:
         call = (self._code.address, _address(board.tasks), _address(board.results), 0, 0)
@@ -85,7 +94,9 @@ class PlainProgram(LocalProgram):
         if self._tuned:
             return
         self._tuned = True
-        forms = {(streams, 0): self._form(streams, 0) for streams in (1, 2, 3, 4)}
+        forms = {(streams, 0): self._form(streams, 0) for streams in (1, 2, 3)}
+        if self._special.fingerprint != self._kernel.fingerprint:
+            forms |= {(streams, 1): self._form(streams, 1) for streams in (2, 3, 4)}
         puzzle, rows = self._puzzle, self.max_rows
         piece = Slice(
             bytes(puzzle.data_size), bytes(puzzle.row_size * rows), 0, 0, False, 0, rows, 0, self.lanes
@@ -120,6 +131,7 @@ class _Memory:
             self.pages = mmap.mmap(-1, size + _HUGE_PAGE, **private)  # type: ignore[arg-type]
         except OSError as error:
             raise NotEnoughMemory(f"cpu needs {size} bytes, and the system refused them: {error}") from error
+        scratchpads.add(self.pages)
         with suppress(AttributeError, OSError):
             self.pages.madvise(mmap.MADV_HUGEPAGE)
         self.start = -(-_address(self.pages) // _HUGE_PAGE) * _HUGE_PAGE
@@ -133,20 +145,31 @@ class PadProgram(LocalProgram):
     ) -> None:
         """Without a `pool`, it is the digest program, and runs on the thread that waits for it."""
         self._pool, self._threads = pool, threads
-        kernel = puzzle.trace(digest=not pool)
-        width = native_width(kernel) if pool else 1
-        row_bytes, busy = 4 * kernel.row_words, width * threads
+        import os
+
+        kernel = puzzle.trace(team=int(os.environ.get("XT", 1)) if pool else QUAD, digest=not pool)
+        vector = native_width(kernel) if pool else kernel.team
+        width = vector // kernel.team
+        row_bytes, busy = 4 * kernel.row_words * kernel.team, width * threads
         # A second vector for each thread computes while the first one's rows arrive.
-        appetite = Appetite(width, busy, most=2 * busy if pool else 1, latency=0.5, step_seconds=1.5e-7)
+        appetite = Appetite(
+            width,
+            busy,
+            most=int(os.environ.get("XG", 2)) * busy if pool else 1,
+            latency=float(os.environ.get("XL", 0.5)),
+            step_seconds=1.5e-7,
+        )
         self.plan = plan = choose(
             appetite, pad_rows or 1, row_bytes or 4, pad_budget(limits.memory), limits, "cpu"
         )
         if plan.gap > 1:
-            kernel = puzzle.trace(plan.gap, digest=not pool)
+            kernel = puzzle.trace(plan.gap, team=kernel.team, digest=not pool)
         self.lanes, self.groups = plan.lanes, -(-plan.lanes // busy)
         pad_bytes = self.groups * width * plan.lane_bytes
-        self._code = _compiled(kernel, width, streaming=bool(pool) and pad_bytes > _CACHE_BYTES)
-        state_bytes = -(-4 * self.groups * width * self._code.source.state_words // 4096) * 4096
+        self._code = _compiled(
+            kernel, vector, streaming=bool(pool) and pad_bytes > int(os.environ.get("XS", _CACHE_BYTES))
+        )
+        state_bytes = -(-4 * self.groups * vector * self._code.source.state_words // 4096) * 4096
         working = min(threads, plan.lanes // width)
         self._memory = _Memory(working * (pad_bytes + state_bytes))
         pads, states = self._memory.start, self._memory.start + working * pad_bytes

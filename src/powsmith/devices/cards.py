@@ -1,0 +1,56 @@
+"""What OpenCL and WebGPU do not tell of a card, or tell differently: its maker, its size, its free memory."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+NVIDIA, AMD = 0x10DE, 0x1002
+# Apple's OpenCL, Metal and OpenGL give no PCI vendor, or one of their own invention.
+_MAKERS = {
+    NVIDIA: "nvidia|geforce",
+    AMD: "amd|radeon",
+    0x8086: "intel",
+    0x106B: "apple",
+    0x13B5: "mali",
+    0x5143: "qualcomm|adreno",
+}
+
+
+def vendor(reported: int, name: str) -> int:
+    """A number that every API gives for this card."""
+    named = (number for number, words in _MAKERS.items() if re.search(rf"\b({words})\b", name.lower()))
+    return reported if reported in _MAKERS else next(named, reported)
+
+
+def duplicates(cards: Iterable[tuple[object, object]]) -> Iterator[bool]:
+    """Given makers and drivers: whether an earlier driver saw that maker's cards. Twin cards stay apart."""
+    first: dict[object, object] = {}
+    return (first.setdefault(maker, driver) != driver for maker, driver in cards)
+
+
+class NvidiaCard(NamedTuple):
+    name: str
+    pci: str
+    cores: int  # 0 if the driver is too old to tell.
+    free: int
+
+
+def nvidia_cards() -> list[NvidiaCard]:
+    """As NVML sees them now; none without it."""
+    import pynvml as nvml
+
+    cards = []
+    with suppress(nvml.NVMLError):
+        nvml.nvmlInit()
+        for handle in map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount())):
+            cores, bus = 0, nvml.nvmlDeviceGetPciInfo(handle)
+            with suppress(nvml.NVMLError):
+                cores = nvml.nvmlDeviceGetNumGpuCores(handle)
+            name, free = nvml.nvmlDeviceGetName(handle), nvml.nvmlDeviceGetMemoryInfo(handle).free
+            cards.append(NvidiaCard(name, bus_address(bus.domain, bus.bus, bus.device), cores, free))
+    return cards
+
+
+def bus_address(domain: int, bus: int, device: int, function: int = 0) -> str:
+    return f"{domain:04x}:{bus:02x}:{device:02x}.{function}"
