@@ -172,4 +172,4 @@ class CLikeWriter(Writer):
 
     @abstractmethod
     def places(self, row: Value) -> Iterator[tuple[str, Value]]:
-        """Each array that may hold the lane's row, and the row's first quad, within a block that runs if so."""
+        """Each array that may hold the lane's row, and its first quad, within a block that runs if so."""

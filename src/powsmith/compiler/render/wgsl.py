@@ -1,12 +1,13 @@
 """WGSL, for wgpu and for browsers. The entry point is `search`; dispatch it along x alone.
 
 Group 0 binds `tasks` (0) and `results` (1). A kernel for a machine with a multiplier pipe also has a uniform
-that holds 1 (2), and one with a scratchpad has the lanes' state (3) and the scratchpad's buffers (4 and up).
+that holds 1 (2). With a scratchpad, group 1 binds the lanes' state (0) and the buffers (1 and up).
 """
 
 from collections.abc import Iterator
 
 from powsmith.compiler.graph import Node, Op
+from powsmith.compiler.layout import Header, Status
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect
@@ -34,6 +35,12 @@ WGSL = Dialect(
     atomic_add="atomicAdd(&{0}, {1})",
     barrier="workgroupBarrier();",
 )
+
+# Once a thread has used up its allowance of iterations, lavapipe ends every loop after one, without a word.
+_PROBE = f"""\
+  var probe = 0u;
+  loop {{ probe += 1u; if (probe > min(tasks[{Header.TASKS}], 1u)) {{ break; }} }}
+  if (probe < 2u) {{ atomicStore(&results[{Status.CUT_SHORT}], 1u); }}"""
 
 
 class WgslWriter(CLikeWriter):
@@ -63,9 +70,9 @@ class WgslWriter(CLikeWriter):
         if self._multiplies_by_one:
             yield "@group(0) @binding(2) var<uniform> uniform_one: u32;"
         if self.row_words:
-            yield "@group(0) @binding(3) var<storage, read_write> state: array<u32>;"
+            yield "@group(1) @binding(0) var<storage, read_write> state: array<u32>;"
             for k in range(self.shape.buffers):
-                yield f"@group(0) @binding({4 + k}) var<storage, read_write> pad{k}: array<vec4<u32>>;"
+                yield f"@group(1) @binding({1 + k}) var<storage, read_write> pad{k}: array<vec4<u32>>;"
         if self.row_table_words:
             yield f"var<workgroup> rows: array<vec4<u32>, {self.row_table_words // 4}>;"
         for (values, bits), name in self.tables.items():
@@ -83,6 +90,7 @@ class WgslWriter(CLikeWriter):
                 f"  let lane = place.x;\n  let lanes = grid.x * {self.shape.threads}u;",
                 *["  let one = uniform_one;"] * self._multiplies_by_one,
                 *self.lines,
+                _PROBE,
                 "}\n",
             ]
         )

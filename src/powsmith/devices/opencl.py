@@ -1,0 +1,154 @@
+"""GPUs of any maker through OpenCL 1.2."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pyopencl as cl
+
+from powsmith.compiler.render.opencl import OpenClWriter
+from powsmith.devices import cache, cards
+from powsmith.devices.base import Device
+from powsmith.devices.board import Board
+from powsmith.devices.portable import PortableDevice, Slot, Traits
+from powsmith.errors import DeviceError, NotEnoughMemory
+from powsmith.text import show_size
+
+_ONE = (1).to_bytes(4, sys.byteorder)
+_UNIT_CORES = {cards.NVIDIA: 128, 0x8086: 8, 0x106B: 128}  # In a compute unit; others have about 64.
+
+
+def discover() -> list[Device]:
+    devices = []
+    for number, platform in enumerate(cl.get_platforms()):
+        with suppress(cl.Error):  # A driver is often installed without its card.
+            for place, handle in enumerate(platform.get_devices()):
+                if handle.available and handle.compiler_available and handle.endian_little:
+                    devices.append(OpenClDevice(handle, number, place))
+    devices.sort(key=lambda device: (device.software, device.traits.shares_memory))
+    seen = cards.duplicates(((device.vendor, device.software), device.platform) for device in devices)
+    for index, (device, duplicate) in enumerate(zip(devices, seen, strict=True)):
+        device.name, device.duplicate = f"opencl:{index}", duplicate
+    return [*devices]
+
+
+def _bus_address(handle: Any) -> str | None:
+    with suppress(cl.Error, AttributeError):
+        if "cl_nv_device_attribute_query" in handle.extensions:
+            slot = handle.pci_slot_id_nv
+            return cards.bus_address(handle.pci_domain_id_nv, handle.pci_bus_id_nv, slot >> 3, slot & 7)
+        if "cl_amd_device_attribute_query" in handle.extensions:
+            place = handle.topology_amd
+            return cards.bus_address(0, place.bus & 0xFF, place.device, place.function)
+    return None
+
+
+@contextmanager
+def _failures(kind: type[DeviceError] = DeviceError) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        raise kind(str(error)) from error
+
+
+class _Slot(Slot):
+    """Each has its own queue, so that the next launch fills the card as this one ends."""
+
+    def __init__(self, context: Any, size: int) -> None:
+        self.size, self._queue = size, cl.CommandQueue(context)
+        self._tasks = cl.Buffer(context, cl.mem_flags.READ_ONLY, size)
+        self._results = cl.Buffer(context, cl.mem_flags.READ_WRITE, size)
+
+    def start(self, executable: Any, groups: int, threads: int, board: Board) -> None:
+        with _failures():
+            arrays = (self._tasks, board.tasks), (self._results, board.results)
+            # The events keep the arrays alive, and would wait if they were dropped.
+            self._uploads = [cl.enqueue_copy(self._queue, *pair, is_blocking=False) for pair in arrays]
+            for index, (buffer, _) in enumerate(arrays):
+                executable.set_arg(index, buffer)
+            self._event = cl.enqueue_nd_range_kernel(self._queue, executable, (groups * threads,), (threads,))
+            self._queue.flush()
+
+    def collect(self, board: Board) -> bool:
+        with _failures():
+            status = self._event.command_execution_status
+            if status < 0:
+                raise DeviceError(f"its kernel failed: {cl.status_code.to_string(status, 'status %d')}")
+            if status != cl.command_execution_status.COMPLETE:
+                return False
+            # Only now: NVIDIA's driver spins in a read that is queued behind a kernel, blocking or not.
+            cl.enqueue_copy(self._queue, board.results, self._results)
+        return True
+
+
+class OpenClDevice(PortableDevice):
+    writer = OpenClWriter
+
+    def __init__(self, handle: Any, platform: int, place: int) -> None:
+        super().__init__()
+        self._handle, self.platform, self.aliases = handle, platform, [f"opencl:{platform}.{place}"]
+        self._context: Any = None
+        model, driver = handle.name.strip(), handle.platform.name.strip()
+        self.description = f"{model}, {show_size(handle.global_mem_size)} ({driver}, {self.aliases[0]})"
+        self.software = bool(handle.type & cl.device_type.CPU)
+        self.vendor, self.pci = (
+            cards.vendor(handle.vendor_id, f"{handle.vendor} {model}"),
+            _bus_address(handle),
+        )
+        shares_memory = self.software
+        with suppress(cl.Error):  # Deprecated since OpenCL 2.
+            shares_memory |= bool(handle.host_unified_memory)
+        self.traits = Traits(
+            identity=f"{model} {driver} {handle.driver_version} {handle.max_compute_units}",
+            threads=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+            groups=1 << 20,
+            buffer_bytes=handle.max_mem_alloc_size,
+            buffers=min(16, max(1, handle.global_mem_size // handle.max_mem_alloc_size + 1)),
+            cores=handle.max_compute_units * (8 if self.software else _UNIT_CORES.get(self.vendor, 64)),
+            shares_memory=shares_memory,
+            int64=handle.profile == "FULL_PROFILE" or "cles_khr_int64" in handle.extensions,
+        )
+
+    def open(self) -> None:
+        if self._context is None:
+            with _failures():
+                self._context = cl.Context([self._handle])
+
+    def free_memory(self, asked: int | None) -> int:
+        total: int = self._handle.global_mem_size
+        return min(super().free_memory(asked), total * 63 // 64)
+
+    def likely_free(self, asked: int | None) -> int:
+        if "cl_amd_device_attribute_query" in self._handle.extensions:
+            with suppress(cl.Error):
+                return int(self._handle.global_free_memory_amd[0]) * 1024 * 7 // 8
+        return asked or int(self._handle.global_mem_size) // 2
+
+    def allocate(self, size: int) -> Any:
+        with _failures(NotEnoughMemory):
+            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+            # Drivers find the memory only at a buffer's first use.
+            cl.enqueue_copy(cl.CommandQueue(self._context), buffer, _ONE)
+        return buffer
+
+    def release(self, buffer: Any) -> None:
+        buffer.release()
+
+    def build(self, text: str, buffers: Sequence[Any]) -> Any:
+        with _failures():
+            program = cl.Program(self._context, text).build(
+                ["-w"], cache_dir=str(cache.directory() / "opencl")
+            )
+            kernel = cl.Kernel(program, "search")
+            for index, argument in enumerate([_ONE, *buffers], 2):
+                kernel.set_arg(index, argument)
+        return kernel
+
+    def slot(self, size: int) -> Slot:
+        with _failures():
+            return _Slot(self._context, size)
+
+    def close(self) -> None:
+        super().close()
+        self._context = None

@@ -1,0 +1,204 @@
+"""GPUs of any maker through wgpu, on Vulkan, Metal or DirectX 12."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import wgpu
+from wgpu.backends.wgpu_native import ffi, lib
+
+from powsmith.compiler.layout import Status
+from powsmith.compiler.render.wgsl import WgslWriter
+from powsmith.devices import cards, host
+from powsmith.devices.base import Device
+from powsmith.devices.board import Board
+from powsmith.devices.portable import PortableDevice, Slot, Traits
+from powsmith.errors import DeviceError, NotEnoughMemory
+
+_BACKENDS = ("Vulkan", "Metal", "D3D12")  # The best first. OpenGL follows.
+_INT64 = "shader-int64"
+_GUESSED_FREE = 1 << 30  # WebGPU tells nothing of a card's memory, and going past it may swap.
+_USE = wgpu.BufferUsage
+
+
+def _rank(options: Sequence[str], value: str) -> int:
+    return options.index(value) if value in options else len(options)
+
+
+def discover() -> list[Device]:
+    # Mesa's layer that orders adapters by display prints errors where there is none.
+    quiet = {} if "NODEVICE_SELECT" in os.environ else {"NODEVICE_SELECT": "1"}
+    os.environ.update(quiet)
+    try:
+        adapters = wgpu.gpu.enumerate_adapters_sync()
+    finally:
+        for name in quiet:
+            os.environ.pop(name, None)
+    adapters.sort(key=lambda adapter: _rank(_BACKENDS, adapter.info["backend_type"]))
+    found = [WebGpuDevice(adapter) for adapter in adapters]
+    seen = cards.duplicates((device.software or device.vendor, device.backend) for device in found)
+    devices = [device for device, duplicate in zip(found, seen, strict=True) if not duplicate]
+    devices.sort(key=lambda device: (device.software, device.traits.shares_memory))
+    for index, device in enumerate(devices):
+        device.name = f"webgpu:{index}"
+    return [*devices]
+
+
+def _wants_int64() -> bool:
+    setting = os.environ.get("POWSMITH_WEBGPU_INT64", "").strip() or "1"
+    if setting not in ("0", "1"):
+        raise ValueError(f"POWSMITH_WEBGPU_INT64 is {setting!a}: use 0 or 1")
+    return setting == "1"
+
+
+@contextmanager
+def _failures() -> Iterator[None]:
+    try:
+        yield
+    except wgpu.GPUError as error:
+        kind = NotEnoughMemory if isinstance(error, wgpu.GPUOutOfMemoryError) else DeviceError
+        raise kind(re.sub(r"^\w+ Error\s+Caused by:\s+", "", str(error))) from error
+
+
+def _layout(gpu: Any, kinds: Sequence[str]) -> Any:
+    stage = wgpu.ShaderStage.COMPUTE
+    return gpu.create_bind_group_layout(
+        entries=[
+            {"binding": k, "visibility": stage, "buffer": {"type": kind}} for k, kind in enumerate(kinds)
+        ]
+    )
+
+
+def _bind(gpu: Any, layout: Any, buffers: Sequence[Any]) -> Any:
+    entries = [{"binding": k, "resource": {"buffer": buffer}} for k, buffer in enumerate(buffers)]
+    return gpu.create_bind_group(layout=layout, entries=entries)
+
+
+_mapped: dict[int, str] = {}  # By buffer, once its mapping has ended: why it failed, or "".
+
+
+@ffi.callback("void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)")  # type: ignore[untyped-decorator]
+def _on_mapped(status: int, message: Any, buffer: Any, _: Any) -> None:
+    reason = ffi.string(message.data, message.length).decode(errors="replace") if message.data else ""
+    failed = status != lib.WGPUMapAsyncStatus_Success
+    _mapped[int(ffi.cast("uintptr_t", buffer))] = (reason or f"status {status}") if failed else ""
+
+
+class _Slot(Slot):
+    """Results are mapped through wgpu's C interface.
+
+    Its Python one starts a thread that waits for the newest launch instead of the oldest, and holds up
+    submissions meanwhile, so the card would idle after every second launch.
+    """
+
+    def __init__(self, gpu: Any, layout: Any, size: int) -> None:
+        self.size, self._gpu = size, gpu
+        self._tasks = gpu.create_buffer(size=size, usage=_USE.STORAGE | _USE.COPY_DST)
+        self._results = gpu.create_buffer(size=size, usage=_USE.STORAGE | _USE.COPY_DST | _USE.COPY_SRC)
+        self._readable = gpu.create_buffer(size=size, usage=_USE.MAP_READ | _USE.COPY_DST)
+        one = gpu.create_buffer(size=16, usage=_USE.UNIFORM | _USE.COPY_DST)
+        gpu.queue.write_buffer(one, 0, (1).to_bytes(4, "little"))
+        self._group = _bind(gpu, layout, [self._tasks, self._results, one])
+        self._handle = self._readable._internal
+        self._key = int(ffi.cast("uintptr_t", self._handle))
+        request = {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": _on_mapped}
+        self._request = ffi.new("WGPUBufferMapCallbackInfo *", request | {"userdata1": self._handle})
+
+    def start(self, executable: Any, groups: int, threads: int, board: Board) -> None:
+        (pipeline, *memory), queue, size = executable, self._gpu.queue, len(board.results)
+        with _failures():
+            queue.write_buffer(self._tasks, 0, board.tasks)
+            queue.write_buffer(self._results, 0, board.results)
+            encoder = self._gpu.create_command_encoder()
+            work = encoder.begin_compute_pass()
+            work.set_pipeline(pipeline)
+            for number, group in enumerate([self._group, *memory]):
+                work.set_bind_group(number, group)
+            work.dispatch_workgroups(groups)
+            work.end()
+            encoder.copy_buffer_to_buffer(self._results, 0, self._readable, 0, size)
+            queue.submit([encoder.finish()])
+        _mapped.pop(self._key, None)
+        lib.wgpuBufferMapAsync(self._handle, lib.WGPUMapMode_Read, 0, size, self._request[0])
+
+    def collect(self, board: Board) -> bool:
+        if self._key not in _mapped:
+            lib.wgpuDevicePoll(self._gpu._internal, False, ffi.NULL)
+        failure, size = _mapped.pop(self._key, None), len(board.results)
+        if failure is None:
+            return False
+        if failure:
+            raise DeviceError(f"its results cannot be read: {failure}")
+        board.results[:] = ffi.buffer(lib.wgpuBufferGetConstMappedRange(self._handle, 0, size), size)
+        lib.wgpuBufferUnmap(self._handle)
+        if board.results[4 * Status.CUT_SHORT]:
+            raise DeviceError("its driver ended a loop early: one hash has too many iterations for it")
+        return True
+
+
+class WebGpuDevice(PortableDevice):
+    writer = WgslWriter
+
+    def __init__(self, adapter: Any) -> None:
+        super().__init__()
+        info, limits = adapter.info, adapter.limits
+        self._adapter, self.backend = adapter, info["backend_type"]
+        self._gpu: Any = None
+        self.description = f"{info['device']} ({self.backend})"
+        self.software = info["adapter_type"] == "CPU"
+        self.vendor = cards.vendor(info["vendor_id"], f"{info['vendor']} {info['device']}")
+        known = cards.nvidia_cards() if self.vendor == cards.NVIDIA else []
+        alike = [card.pci for card in known if card.name == info["device"]]
+        self.pci = alike[0] if len(alike) == 1 else None
+        shares_memory = info["adapter_type"] != "DiscreteGPU" and not known
+        self.traits = Traits(
+            identity=f"{self.description} {info['description']} {wgpu.__version__}",
+            threads=min(
+                limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
+            ),
+            groups=limits["max-compute-workgroups-per-dimension"],
+            buffer_bytes=min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 32),
+            buffers=min(limits["max-storage-buffers-per-shader-stage"] - 4, 96),
+            cores=8 * host.cores() if self.software else 1024 if shares_memory else 4096,
+            shares_memory=shares_memory,
+            int64=_wants_int64() and _INT64 in adapter.features,
+            iterations=65535 if "llvmpipe" in info["device"] else None,
+        )
+
+    def open(self) -> None:
+        if self._gpu is None:
+            self._gpu = self._adapter.request_device_sync(required_features=[_INT64] * self.traits.int64)
+            self._board_layout = _layout(self._gpu, ["read-only-storage", "storage", "uniform"])
+
+    def likely_free(self, asked: int | None) -> int:
+        return asked or _GUESSED_FREE
+
+    def allocate(self, size: int) -> Any:
+        with _failures():
+            return self._gpu.create_buffer(size=size, usage=_USE.STORAGE)
+
+    def release(self, buffer: Any) -> None:
+        buffer.destroy()
+        lib.wgpuDevicePoll(self._gpu._internal, False, ffi.NULL)  # Which is when the memory is given back.
+
+    def build(self, text: str, buffers: Sequence[Any]) -> Any:
+        gpu = self._gpu
+        with _failures():
+            layouts = [_layout(gpu, ["storage"] * len(buffers))] if buffers else []
+            pipeline = gpu.create_compute_pipeline(
+                layout=gpu.create_pipeline_layout(bind_group_layouts=[self._board_layout, *layouts]),
+                compute={"module": gpu.create_shader_module(code=text), "entry_point": "search"},
+            )
+            return [pipeline, *(_bind(gpu, layout, buffers) for layout in layouts)]
+
+    def slot(self, size: int) -> Slot:
+        with _failures():
+            return _Slot(self._gpu, self._board_layout, size)
+
+    def close(self) -> None:
+        super().close()
+        if self._gpu is not None:
+            self._gpu.destroy()
+            self._gpu = None
