@@ -41,7 +41,7 @@ def _batches(arguments: list[str]) -> Iterable[list[bytes]]:
 @group.command()
 def work(
     roots: Annotated[
-        list[str] | None, typer.Argument(metavar="[ROOT]...", help=f"{_ROOT} Default: standard input.")
+        list[str] | None, typer.Argument(metavar="ROOT", help=f"{_ROOT} Default: standard input.")
     ] = None,
     difficulty: Difficulty = "send",
     network: Network = "nano",

@@ -85,7 +85,7 @@ def serve(
         bool, typer.Option("--shuffle", help="Ignored: searches run together and end in random order.")
     ] = False,
 ) -> None:
-    """Serve work over HTTP to nodes, wallets and services, in place of nano-work-server."""
+    """Serve work over HTTP, in place of nano-work-server."""
     from powsmith.monitor import log_to_stderr, parse_address, run_until_stopped
     from powsmith.nano import server
 

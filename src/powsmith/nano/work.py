@@ -18,6 +18,8 @@ Devices: TypeAlias = str | Sequence[str] | None
 
 WINDOW = 256  # Searches that `generate_many` keeps under way.
 
+_opened: set[str] = set()  # The choices of device that `generate_async` has used.
+
 
 def value(root: Root, work: str | int) -> int:
     """The 64-bit value of `work` for `root`, to compare with a threshold."""
@@ -57,6 +59,9 @@ async def generate_async(
     """As `generate`, leaving the event loop free. Cancelling the task stops the search."""
     import asyncio
 
+    if str(device) not in _opened:  # Importing a back end would hold the loop for a tenth of a second.
+        await asyncio.to_thread(_engine, device, threads)
+        _opened.add(str(device))
     search = _start(root, difficulty, network, timeout, device, threads)
     try:
         if not search.done():

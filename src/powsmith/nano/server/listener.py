@@ -25,7 +25,7 @@ PORT = 7076
 # For a connection that sends nothing, or headers without end. Proxies keep idle connections for 60 s, and
 # one that is closed from our side just as it is reused loses a request.
 IDLE_SECONDS = 75
-_MAX_FILES = 16_384  # Each waiting caller holds one. This is also what bounds their memory.
+_MAX_FILES = 16_384  # Each waiting caller holds one.
 _BACKLOG, _ACCEPTS_A_TURN = 4096, 8
 _NO_IPV6 = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
 

@@ -145,11 +145,16 @@ def _difficulty(fields: _Fields) -> int:
         raise _malformed("Threshold not a valid unsigned long (u64). Example: 'ffffffc000000000'") from None
 
 
+def _numeral(field: object) -> str:
+    """A number's text, whether it came bare or in a string."""
+    return str(field) if isinstance(field, str | int | float) else ""
+
+
 def _count(fields: _Fields) -> int:
     if fields.count is None:
         raise _malformed("count field missing")
     try:
-        count = int(str(fields.count))
+        count = int(_numeral(fields.count))
     except ValueError:
         count = 0
     if count <= 0:
@@ -205,7 +210,7 @@ class Protocol:
         if fields.multiplier is None:
             return threshold
         try:
-            return from_multiplier(float(str(fields.multiplier)), self._network)
+            return from_multiplier(float(_numeral(fields.multiplier)), self._network)
         except ValueError:
             raise _malformed("Expecting a positive number for multiplier") from None
 
