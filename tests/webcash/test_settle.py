@@ -188,6 +188,26 @@ def test_a_stale_solution_is_set_aside_unsent(server, wallet, age, change, reaso
     assert server.count("mining_report") == 0
 
 
+def test_a_local_clock_that_is_set_meanwhile_expires_nothing(server, wallet, monkeypatch):
+    server.bank.now = lambda now=time.time: now()
+
+    def intercept(endpoint, request, commit):
+        if endpoint == "replace":
+            monkeypatch.setattr(time, "time", lambda: server.bank.now() + 3 * 3600)
+        return commit()
+
+    server.intercept = intercept
+    settle(server, wallet, solution(0), solution(1))
+    assert balance(wallet) == 2 * KEEP
+
+
+@pytest.mark.parametrize("date", ["", "soon", "Fri, 31 Dec 9999 00:00:00 GMT", "1 Jan 1900 00:00 GMT"])
+def test_a_senseless_date_header_is_ignored(server, wallet, date):
+    server.intercept = lambda endpoint, request, commit: (*commit(), {"Date": date})
+    settle(server, wallet, solution(0))
+    assert balance(wallet) == KEEP
+
+
 def test_an_expired_solution_that_was_paid_is_still_credited(server, wallet):
     interrupt(server, wallet, "mining_report", committed=True)
     server.bank.skew = 30 * 86_400

@@ -121,7 +121,7 @@ def info(
 
 @webcash.command()
 def check(path: WalletPath = WALLET, url: ServerUrl = PUBLIC_SERVER, timeout: Timeout = TIMEOUT) -> None:
-    """Finish the solutions in the journal, and check every coin with the server."""
+    """Finish the journal, and check every coin with the server."""
     _reconcile(path, url, timeout, gap=None)
 
 

@@ -70,6 +70,7 @@ def render(
 @contextlib.contextmanager
 def live_view(title: str) -> Iterator[Callable[[float, Sequence[Reading], Mapping[str, str]], None]]:
     """Yield a function that redraws the view, which stays at the foot of the terminal below the log."""
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    # A soft wrap leaves a long log line in one piece, so that it can be copied.
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         yield lambda *state: live.update(render(console, title, *state), refresh=True)

@@ -76,6 +76,7 @@ class Server:
         self.target: Target | None = None  # The latest one fetched.
         self._target_holds = False
         self.skew = 0.0  # How far the server's clock is ahead of this machine's.
+        self._epoch = time.time() - time.monotonic()
         self.on_target: Callable[[], None] = lambda: None
 
     @contextlib.asynccontextmanager
@@ -86,13 +87,12 @@ class Server:
             yield
 
     def now(self) -> float:
-        return time.time() + self.skew
+        """The server's time. Setting this machine's clock does not move it."""
+        return self._epoch + time.monotonic()
 
     async def fetch_target(self) -> Target:
         target, date = await self._call("target", None, protocol.read_target)
-        if fields := email.utils.parsedate_tz(date):
-            with contextlib.suppress(ValueError, OverflowError):
-                self._set_skew(email.utils.mktime_tz(fields) - time.time())
+        self._set_clock(date)
         self.target, self._target_holds = target, True
         self.on_target()
         return target
@@ -119,12 +119,16 @@ class Server:
             answers += (await persist(ask, tries))[0]
         return answers
 
-    def _set_skew(self, skew: float) -> None:
-        changed = abs(skew - self.skew) >= _SKEW_SECONDS
-        if changed:
-            self.skew = skew if abs(skew) >= _SKEW_SECONDS else 0.0
-        if changed and self.skew:
+    def _set_clock(self, date: str) -> None:
+        try:
+            theirs = email.utils.parsedate_to_datetime(date).timestamp()
+        except (ValueError, OverflowError):
+            theirs = 0
+        skew = theirs - time.time() if 0 < theirs < 2**33 else 0.0
+        skew = skew if abs(skew) >= _SKEW_SECONDS else 0.0
+        if skew and abs(skew - self.skew) >= _SKEW_SECONDS:
             log.warning("the server's clock is %s; timestamps follow the server", show_skew(skew))
+        self.skew, self._epoch = skew, time.time() + skew - time.monotonic()
 
     async def _call(self, name: str, request: object, read: Callable[[int, bytes], _T]) -> tuple[_T, str]:
         """Return the reply's meaning and its Date header."""

@@ -47,6 +47,10 @@ def show_amount(units: int) -> str:
     return f"{units // UNITS}.{units % UNITS:08}".rstrip("0").removesuffix(".")
 
 
+def secret_token(secret: str, units: int) -> str:
+    return f"e{show_amount(units)}:secret:{secret}"
+
+
 class Token(NamedTuple):
     """A secret and what it is worth. Only `reveal` spells the secret out."""
 
@@ -61,7 +65,7 @@ class Token(NamedTuple):
         return cls(units, secret)
 
     def reveal(self) -> str:
-        return f"e{show_amount(self.units)}:secret:{self.secret}"
+        return secret_token(self.secret, self.units)
 
     def public(self) -> str:
         return f"e{show_amount(self.units)}:public:{public_hash(self.secret)}"

@@ -17,7 +17,7 @@ import msgspec
 from powsmith.errors import PowsmithError
 from powsmith.text import hex_number
 from powsmith.webcash import storage
-from powsmith.webcash.tokens import Chain, Token, derive
+from powsmith.webcash.tokens import Chain, Token, derive, secret_token
 
 Depth = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
@@ -62,7 +62,7 @@ class Contents:
     def encode(self) -> bytes:
         ours = {
             "legalese": self.legalese,
-            "webcash": [Token(units, secret).reveal() for secret, units in self.coins.items()],
+            "webcash": [secret_token(secret, units) for secret, units in self.coins.items()],
             "unconfirmed": self.unconfirmed,
             "walletdepths": self.depths,
         }
