@@ -12,7 +12,7 @@ _EXPORTED = '"wasm-export-name"="search"'
 
 
 class _SimdWriter(LlvmWriter):
-    """WebAssembly cannot rotate a vector. Two shifts and an OR do it, and some distances have a cheaper way."""
+    """WebAssembly cannot rotate a vector. It takes two shifts and an OR, except at some distances."""
 
     def operation(self, node: Node, args: list[Value]) -> Value | list[Value]:
         if node.op is Op.ROTR and args[0].vector:

@@ -67,6 +67,7 @@ async function showWork({ work, hash, difficulty }, percent) {
       : `Hard won: ${percent}% of searches end sooner.`,
   );
   setState("found", "Found and checked");
+  $("result").scrollIntoView({ block: "nearest" });
 }
 
 function clear() {
@@ -95,8 +96,12 @@ async function find() {
       percent = showProgress(progress);
     },
   });
-  if (result.error) setState(running.signal.aborted ? "idle" : "failed", result.error);
-  else await showWork(result, percent);
+  if (result.error) {
+    showRate(rates.length ? [...rates, 0] : []);
+    setState(running.signal.aborted ? "idle" : "failed", result.error);
+  } else {
+    await showWork(result, percent);
+  }
   running = undefined;
 }
 

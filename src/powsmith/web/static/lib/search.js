@@ -5,17 +5,20 @@ import { lazyDevice } from "./device.js";
 import { findAdapter, isSoftware, openGpu } from "./gpu.js";
 
 const WORTH_A_GPU = 2 ** 21; // Expected hashes. The CPU finishes fewer before a GPU has started.
+const TRIES = 2; // A device may have been lost long ago, while the tab slept, and open again without trouble.
 
 const cpu = lazyDevice(openCpu);
 const gpu = lazyDevice(openGpu);
 
-/** A device that is lost, perhaps long ago while the tab slept, is opened once more. */
 async function searchOn(open, job) {
-  const device = await open();
-  await device.search(job).catch(async (error) => {
-    job.log(error.message);
-    await (await open()).search(job);
-  });
+  for (let tries = TRIES; !job.ended;) {
+    try {
+      return await (await open()).search(job);
+    } catch (error) {
+      if (--tries === 0) throw error;
+      job.log(error.message);
+    }
+  }
 }
 
 /** A software adapter is slower than WebAssembly, so it runs only when asked for by name. */
@@ -42,12 +45,13 @@ async function gpuWithStandIn(job) {
 }
 
 async function searchOnBest(job) {
-  if (job.expected >= WORTH_A_GPU) {
+  for (let tries = job.expected < WORTH_A_GPU ? 0 : TRIES; tries > 0 && !job.ended; tries--) {
     try {
-      return await (readyGpu && !readyGpu.failure ? readyGpu : await gpuWithStandIn(job)).search(job);
+      const device = readyGpu && !readyGpu.failure ? readyGpu : await gpuWithStandIn(job);
+      job.fallback = undefined;
+      return await device.search(job);
     } catch (error) {
-      job.fallback = error.message;
-      job.log(error.message);
+      job.log((job.fallback = error.message));
     }
   }
   return searchOn(cpu, job);
@@ -55,9 +59,7 @@ async function searchOnBest(job) {
 
 /** Resolves to `{ work, value }`. A device that is asked for by name is used, or the search fails. */
 export function search(job, api) {
-  if (!job.ended) {
-    const searching = api === "auto" ? searchOnBest(job) : searchOn(api === "wasm" ? cpu : gpu, job);
-    searching.catch((error) => job.fail(error));
-  }
+  const searching = api === "auto" ? searchOnBest(job) : searchOn(api === "wasm" ? cpu : gpu, job);
+  searching.catch((error) => job.fail(error));
   return job.result;
 }
