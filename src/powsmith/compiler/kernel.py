@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import cached_property
 
 from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, ordered
 from powsmith.compiler.message import Bytes
@@ -18,21 +17,22 @@ def given(name: str) -> Word:
     return Word(Node(Op.INPUT, 32, (), name, _STAGES[name]))
 
 
-def fetch(index: Word) -> Word:
-    return Word(Node(Op.FETCH, 32, (index.node,)))
+def fetch(index: Word, offset: int = 0) -> Word:
+    return Word(Node(Op.FETCH, 32, (index.node,), offset))
 
 
 def fetch_bytes(start: Word, size: int) -> Bytes:
     """`size` bytes of the launch's data, from the word at `start`."""
-    return Bytes.of([fetch(start + k) for k in range(-(-size // 4))], "little")[:size]
+    return Bytes.of([fetch(start, k) for k in range(-(-size // 4))], "little")[:size]
 
 
 class Kernel:
     """`outputs` is the one word that decides a search, or with `digest` every word of the hash."""
 
     def __init__(self, outputs: Sequence[Node], digest: bool = False) -> None:
-        self.outputs, self.digest = list(outputs), digest
+        self.outputs, self.digest, self._fingerprint = list(outputs), digest, ""
         self.nodes = ordered(outputs)
+        self.team: int = next((n.imm[0] for n in self.nodes if n.op is Op.SHUFFLE), 1)  # Lanes for each hash.
 
     @property
     def has_rows(self) -> bool:
@@ -41,11 +41,6 @@ class Kernel:
     @property
     def sweeps(self) -> list[Node]:
         return [node for node in self.nodes if node.op is Op.SWEEP]
-
-    @cached_property
-    def team(self) -> int:
-        """Lanes for each hash."""
-        return next((node.imm[0] for node in self.nodes if node.op is Op.SHUFFLE), 1)
 
     @property
     def row_words(self) -> int:
@@ -61,9 +56,14 @@ class Kernel:
             else 32
         )
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """Equal for equal graphs, in any process."""
+        # Python 3.11's `cached_property` has a lock for the whole class, which a fork may leave taken.
+        self._fingerprint = self._fingerprint or self._describe()
+        return self._fingerprint
+
+    def _describe(self) -> str:
         number = {node: k for k, node in enumerate(self.nodes)}
         listing = [
             (node.op.value, node.bits, [number[a] for a in node.args], node.imm) for node in self.nodes

@@ -8,16 +8,14 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from powsmith import compiler
 from powsmith.compiler.render import Source
 
 
 def directory() -> Path:
-    if chosen := os.environ.get("POWSMITH_CACHE"):
-        return Path(chosen)
-    from platformdirs import user_cache_path
-
-    return user_cache_path("powsmith")
+    return Path(os.environ.get("POWSMITH_CACHE") or user_cache_path("powsmith"))
 
 
 @cache

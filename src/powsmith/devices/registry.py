@@ -43,7 +43,9 @@ def discover(name: str, threads: int | None = None) -> list[Device]:
     if name == "cpu":
         return cpu.discover(threads)
     if name in GPU_BACKENDS and forked_from_gpu_user():
-        raise DeviceError(f"{name} cannot run in a child forked after a GPU was started: use spawn")
+        raise DeviceError(f"{name} cannot run in a child forked after GPUs were looked for: use spawn")
+    if name in GPU_BACKENDS:  # From now on, as a fork may come while the library is half imported.
+        _gpus_started_by = os.getpid()
     try:
         devices: list[Device] = backend(name).discover()
     except ValueError:
@@ -53,7 +55,6 @@ def discover(name: str, threads: int | None = None) -> list[Device]:
     if not devices:
         raise DeviceError(f"{name} is not available: it has no devices")
     if name in GPU_BACKENDS:
-        _gpus_started_by = os.getpid()
         _real_gpu_seen |= not all(device.software for device in devices)
     return devices
 

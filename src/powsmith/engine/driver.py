@@ -46,7 +46,7 @@ class Loaded:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.budget = float(program.lanes * program.max_rows)  # Hashes in a launch. It grows to fit.
+        self.budget = float(program.lanes)  # Hashes in a launch. It grows to fit.
         self.seconds = 0.0  # In all.
         self._recent_hashes = self._recent_seconds = self._lag = 0.0
 

@@ -102,6 +102,9 @@ class Search(Future[Result]):
             self.todo.append(area._replace(row=area.row + rows, rows=area.rows - rows))
         if nonces < area.nonces:
             self.todo.append(Area(area.row, rows, area.nonce + nonces, area.nonces - nonces, area.first))
+        if (fewer := max(1, round(hashes / nonces))) <= rows // 2:  # Even one nonce for each lane takes long.
+            self.todo.append(Area(area.row + fewer, rows - fewer, area.nonce, nonces, area.first))
+            rows = fewer
         self.unsettled += rows * nonces
         return slice_of(self.job, Area(area.row, rows, area.nonce, nonces, area.first), bound)
 

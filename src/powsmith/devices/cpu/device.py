@@ -1,7 +1,7 @@
 """The CPU as a device, and as the engine's reference for hashes that `hashlib` lacks."""
 
 import threading
-from functools import cached_property
+from functools import cache
 
 from powsmith.devices.base import Device, Limits, Program, Slice
 from powsmith.devices.board import Board
@@ -22,19 +22,17 @@ class CpuDevice(Device):
         processor = jit.host()
         plural = "s" * (self.threads > 1)
         self.description = f"{processor.name}, {processor.instruction_set}, {self.threads} thread{plural}"
-
-    @cached_property
-    def _pool(self) -> Pool:
-        return Pool(self.threads)
+        self._pool = cache(lambda: Pool(self.threads))
 
     def load(self, puzzle: Puzzle, pad_rows: int, limits: Limits) -> Program:
         if pad_rows:
-            return PadProgram(puzzle, pad_rows, limits, lambda: self._pool, self.threads)
-        return PlainProgram(puzzle, lambda: self._pool, self.threads)
+            return PadProgram(puzzle, pad_rows, limits, self._pool, self.threads)
+        return PlainProgram(puzzle, self._pool, self.threads)
 
     def close(self) -> None:
-        if pool := self.__dict__.pop("_pool", None):
-            pool.close()
+        if self._pool.cache_info().currsize:
+            self._pool().close()
+            self._pool.cache_clear()
 
 
 class SingleHash:

@@ -1,6 +1,8 @@
 """Machine code from LLVM IR, through llvmlite."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -84,29 +86,36 @@ def _target_machine(processor: Processor) -> "llvm.TargetMachine":
     )
 
 
+@contextmanager
+def _locked() -> Iterator[None]:
+    """For whole functions, since freeing their variables calls LLVM too."""
+    with LLVM_BUSY:
+        yield
+
+
+@_locked()
 def compile_object(text: str, processor: Processor) -> bytes:
     """Only variables are promoted before code generation: LLVM's own regrouping would undo ours."""
-    with LLVM_BUSY:
-        machine = _target_machine(processor)
-        context = llvm.create_context()
-        module = llvm.parse_assembly(text, context)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        manager = llvm.create_new_module_pass_manager()
-        manager.add_sroa_pass()
-        manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        code: bytes = machine.emit_object(module)
-        module.close()
-        return code
+    machine = _target_machine(processor)
+    context = llvm.create_context()
+    module = llvm.parse_assembly(text, context)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_sroa_pass()
+    manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    code: bytes = machine.emit_object(module)
+    module.close()
+    return code
 
 
 @cache
+@_locked()
 def load(code: bytes, function: str) -> int:
     """The address of a function in an object file. It is never unloaded: a thread may be in it at exit."""
-    with LLVM_BUSY:
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()))
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        address: int = engine.get_function_address(function)
-        engine.detach()
-        return address
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    address: int = engine.get_function_address(function)
+    engine.detach()
+    return address

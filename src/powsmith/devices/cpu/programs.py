@@ -5,7 +5,7 @@ import mmap
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache as once
 from typing import NamedTuple
 
 from powsmith.compiler.kernel import Kernel
@@ -20,7 +20,7 @@ from powsmith.devices.cpu.pool import Pool
 from powsmith.devices.host import pad_budget, scratchpads
 from powsmith.devices.local import LocalProgram, Run
 from powsmith.devices.plan import Appetite, choose
-from powsmith.errors import NotEnoughMemory
+from powsmith.errors import DeviceError, NotEnoughMemory
 from powsmith.puzzles import Puzzle
 
 _POINTERS = [ctypes.c_void_p] * 4
@@ -69,6 +69,8 @@ class PlainProgram(LocalProgram):
     def __init__(self, puzzle: Puzzle, pool: Callable[[], Pool], threads: int) -> None:
         self._puzzle, self._pool, self._threads = puzzle, pool, threads
         self._kernel = puzzle.trace()
+        # As the hash is when it may use this CPU's special instructions, which work on one lane each.
+        self._special = once(lambda: puzzle.trace(features=jit.host().flags))
         self._key = ("tuning", self._kernel.fingerprint, jit.host())
         chosen = cache.read(self._key)
         self._tuned = chosen is not None
@@ -78,13 +80,8 @@ class PlainProgram(LocalProgram):
 
     def _form(self, streams: int, special: int) -> _Code:
         if special:
-            return _compiled(self._special, streams)
+            return _compiled(self._special(), streams)
         return _compiled(self._kernel, streams * native_width(self._kernel))
-
-    @cached_property
-    def _special(self) -> Kernel:
-        """As the hash is when it may use this CPU's special instructions, which work on one lane each."""
-        return self._puzzle.trace(features=jit.host().flags)
 
     def start(self, board: Board) -> Run:
         call = (self._code.address, _address(board.tasks), _address(board.results), 0, 0)
@@ -95,12 +92,19 @@ class PlainProgram(LocalProgram):
             return
         self._tuned = True
         forms = {(streams, 0): self._form(streams, 0) for streams in (1, 2, 3)}
-        if self._special.fingerprint != self._kernel.fingerprint:
+        if self._special().fingerprint != self._kernel.fingerprint:
             forms |= {(streams, 1): self._form(streams, 1) for streams in (2, 3, 4)}
         puzzle, rows = self._puzzle, self.max_rows
         piece = Slice(
             bytes(puzzle.data_size), bytes(puzzle.row_size * rows), 0, 0, False, 0, rows, 0, self.lanes
         )
+        # The engine tested only the present form, and one that finds nothing would never be caught.
+        proof = piece._replace(
+            bound=1 << 31, rows=min(rows, 3), row_data=bytes(puzzle.row_size * min(rows, 3))
+        )
+        hits = sorted(_run_here(self._code, proof).hits)
+        if any(sorted(_run_here(code, proof).hits) != hits for code in forms.values()):
+            raise DeviceError(f"the forms of the {puzzle.name} kernel disagree")
         while _seconds(self._code, piece) < 3e-4:
             piece = piece._replace(nonces=2 * piece.nonces)
         # The best of many short turns is little disturbed by whatever else the machine does.

@@ -1,0 +1,51 @@
+"""The CPU's forms of a kernel, of which a machine's tuning picks only one."""
+
+import pytest
+
+from powsmith.devices import Limits, Slice
+from powsmith.devices.cpu import jit, programs
+from powsmith.devices.cpu.device import CpuDevice
+from powsmith.engine import Engine
+from powsmith.errors import DeviceError
+from powsmith.puzzles import algorithms, nano
+from tests.devices.support import CPU, NARROW_CPUS, assert_healthy, engines_on
+from tests.devices.test_battery import CASES, check_all_mode, ranking
+
+
+@pytest.mark.parametrize(
+    ("target", "name"), [(CPU.values[0], "nano"), (NARROW_CPUS[0].values[0], "webcash-equal")]
+)
+def test_a_tuned_kernel_is_exact(target, name, caplog):
+    """Tuning holds every form, those with the SHA instructions too, to the hits of the first."""
+    case = CASES[name]
+    with engines_on(target) as engines:
+        engines().warm(case.job(1))
+        rows, nonces = case.areas[0]
+        check_all_mode(engines(), case, ranking(name, rows, nonces), {"rows": rows, "nonces": nonces})
+        assert_healthy(engines())
+    assert not caplog.messages
+
+
+def test_tuning_refuses_a_form_that_finds_nothing(monkeypatch, tmp_path):
+    monkeypatch.setenv("POWSMITH_CACHE", str(tmp_path))
+    program = CpuDevice(1).load(nano.PUZZLE, 0, Limits())
+    nothing = jit.load(jit.compile_object("define void @search() { ret void }", jit.host()), "search")
+    monkeypatch.setattr(programs.PlainProgram, "_form", lambda self, *_: self._code._replace(address=nothing))
+    with pytest.raises(DeviceError, match="disagree"):
+        program.tune()
+    assert len(program.run_here(Slice(bytes(32), b"", 0, 2**32 - 1, False, 0, 1, 0, 10)).hits) == 10
+
+
+@pytest.mark.parametrize("algorithm", ["scrypt:2", "scrypt:16"])
+def test_the_self_test_fits_the_smallest_scratchpads(algorithm):
+    job = algorithms.header_job(algorithm, bytes(80), 2**255)
+    assert job.pad_rows >= job.rehearsal.pad_rows
+    with Engine("cpu", threads=2) as engine:
+        found = [solution.nonce for solution in engine.scan(job, nonces=range(200)).wait()]
+    assert found == [nonce for nonce in range(200) if job.check(0, nonce)[-1] < 128]
+
+
+def test_an_unknown_instruction_set_is_refused(monkeypatch):
+    monkeypatch.setenv("POWSMITH_CPU", "mmx")
+    with pytest.raises(ValueError, match="POWSMITH_CPU is 'mmx'"):
+        Engine("cpu")

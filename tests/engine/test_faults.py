@@ -1,0 +1,169 @@
+"""Devices that lie, find nothing or die: nothing wrong leaves the process, and nothing is lost."""
+
+import pytest
+
+from powsmith.devices import Outcome
+from powsmith.engine import Engine
+from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
+from powsmith.puzzles import Job, nano
+from tests.engine.fakes import (
+    ROOT,
+    Fake,
+    FakeLaunch,
+    dying,
+    honest,
+    job,
+    lying,
+    nonces_of,
+    silent,
+    solving,
+    value,
+)
+from tests.support import wait_until
+
+
+def doubling(piece):
+    outcome = honest(piece)
+    return outcome._replace(hits=outcome.hits * 2)
+
+
+def straying(piece):
+    """True solutions, but of another slice, which would then be reported twice."""
+    return honest(piece._replace(nonce=piece.nonce + piece.nonces))
+
+
+FAULTS = [
+    (lying, "nano hash is wrong"),
+    (doubling, "one nonce twice"),
+    (straying, "outside its slice"),
+    (dying, "the card fell off the bus"),
+]
+
+
+@pytest.mark.parametrize(("fault", "reason"), FAULTS)
+@pytest.mark.parametrize("pad_rows", [0, 3])
+def test_a_faulty_device_is_retired_and_its_work_goes_to_another(fault, reason, pad_rows, caplog):
+    bad, good, wanted = Fake("fake:0", fault), Fake("fake:1"), job(10, pad_rows=pad_rows)
+    with Engine([bad, good]) as engine:
+        engine.throttle(0, "fake:1")
+        search = engine.scan(wanted, nonces=range(5000))
+        wait_until(lambda: bad.closed)
+        engine.throttle(1)
+        assert nonces_of(search.wait()) == solving(wanted, range(5000))
+        first, second = engine.stats()
+    assert reason in first.retired
+    assert first.errors
+    assert (second.errors, second.retired) == (0, None)
+    assert caplog.messages == [f"fake:0 is retired: {first.retired}"]
+
+
+@pytest.mark.parametrize(("fault", "reason"), FAULTS)
+def test_with_no_device_left_searches_fail_with_the_reason(fault, reason):
+    with Engine([Fake(answer=fault)]) as engine:
+        for _ in range(2):
+            with pytest.raises(DeviceError, match=f"fake:0 is retired: .*{reason}"):
+                engine.solve(job(10)).wait()
+        with pytest.raises(DeviceError, match=reason):
+            engine.warm(job())
+
+
+@pytest.mark.parametrize("proof", [silent, lying, doubling])
+def test_a_device_proves_itself_before_it_gets_work(proof):
+    device = Fake(proof=proof)
+    with Engine([device]) as engine, pytest.raises(DeviceError, match="failed the nano self-test"):
+        engine.solve(job(10)).wait()
+    assert not device.turns
+    assert device.programs[0].closed
+
+
+def test_a_device_that_fails_to_start_a_launch_loses_nothing():
+    bad, good = Fake("fake:0"), Fake("fake:1")
+    with Engine([bad, good]) as engine:
+        engine.warm(job())
+        bad.programs[0].launch = dying
+        engine.throttle(0, "fake:1")
+        search = engine.scan(job(10), nonces=range(2000))
+        wait_until(lambda: bad.closed)
+        engine.throttle(1)
+        assert nonces_of(search.wait()) == solving(job(10), range(2000))
+
+
+def test_a_device_that_drops_an_outcome_loses_nothing():
+    class Forgetful(FakeLaunch):
+        def wait(self):
+            return super().wait()[:-1]
+
+    bad, good = Fake("fake:0"), Fake("fake:1")
+    with Engine([bad, good]) as engine:
+        engine.warm(job())
+        bad.programs[0].launch = lambda slices: Forgetful(bad, slices, True)
+        engine.throttle(0, "fake:1")
+        search = engine.scan(job(10), nonces=range(2000))
+        wait_until(lambda: bad.closed)
+        engine.throttle(1)
+        assert nonces_of(search.wait(60)) == solving(job(10), range(2000))
+
+
+def test_a_dead_device_s_next_launch_is_not_waited_for():
+    def die_then_hang(piece):
+        bad.open.clear()
+        dying(piece)
+
+    bad, good = Fake("fake:0", die_then_hang), Fake("fake:1")
+    with Engine([bad, good]) as engine:
+        engine.throttle(0, "fake:1")
+        search = engine.scan(job(10), nonces=range(2000))
+        wait_until(lambda: len(bad.turns) == 2)
+        engine.throttle(1)
+        assert nonces_of(search.wait(60)) == solving(job(10), range(2000))
+        bad.open.set()
+
+
+def test_an_overflowed_slice_is_split_and_counted_once():
+    def cramped(piece):
+        hits = honest(piece).hits
+        return Outcome(hits[:7], len(hits) <= 7, piece.size)
+
+    with Engine([Fake(answer=cramped)]) as engine:
+        search = engine.scan(job(2), nonces=range(1001))
+        assert nonces_of(search.wait()) == solving(job(2), range(1001))
+        assert search.hashes == engine.stats()[0].hashes == 1001
+
+
+@pytest.mark.parametrize("device", [Fake, lambda: "cpu"], ids=["fake", "cpu"])
+def test_a_false_candidate_is_no_fault_and_hides_no_solution(device):
+    """The second best nonce comes first and shares its deciding word with the threshold."""
+    nonces = next(
+        range(start, start + 400)
+        for start in range(0, 10**5, 400)
+        if sorted(range(start, start + 400), key=value)[-2] < max(range(start, start + 400), key=value)
+    )
+    second, best = sorted(nonces, key=value)[-2:]
+    with Engine([device()], threads=1) as engine:
+        for _ in range(20):  # From several random starts.
+            assert engine.solve(nano.job(ROOT, value(second) + 1), nonces=nonces).wait().nonce == best
+        assert engine.stats()[0].errors == 0
+
+
+def test_a_wrong_host_check_is_the_puzzle_s_fault(engine):
+    with pytest.raises(PuzzleError, match="disagrees with its hash function"):
+        engine.solve(Job(nano.PUZZLE, ROOT, 2**63, lambda _, work: nano.digest(b"%d" % work))).wait()
+    assert engine.solve(job(10)).wait()
+
+
+class Small(Fake):
+    def load(self, puzzle, pad_rows, limits):
+        if pad_rows:
+            raise NotEnoughMemory("no room")
+        return super().load(puzzle, pad_rows, limits)
+
+
+def test_a_device_without_room_passes_the_search_on_and_stays():
+    with Engine([Small("fake:0"), Fake("fake:1")]) as engine:
+        engine.warm(job(pad_rows=2))
+        assert engine.solve(job(10, pad_rows=2)).wait()
+        assert [device.retired for device in engine.stats()] == [None, None]
+    with Engine([Small()]) as engine:
+        with pytest.raises(NotEnoughMemory, match="no room"):
+            engine.solve(job(10, pad_rows=2)).wait()
+        assert engine.solve(job(10)).wait()

@@ -1,0 +1,185 @@
+"""What a caller sees of a search: results, ranges, timeouts, cancellation, callbacks."""
+
+import asyncio
+import hashlib
+import math
+import threading
+from concurrent import futures
+
+import pytest
+
+from powsmith.engine import Engine, shared_engine
+from powsmith.errors import NoSolution
+from powsmith.puzzles import Job, nano
+from tests.engine.fakes import NEVER, ROOT, Fake, job, nonces_of, solving, value
+from tests.support import wait_until
+
+
+def test_searches_start_at_a_random_nonce(engine):
+    works = {engine.solve(job(100)).wait().nonce for _ in range(20)}
+    assert len(works) == 20
+    assert max(works) > 2**56
+    assert solving(job(100), works) == list(works)
+
+
+def test_a_trivial_job_is_done_on_return_once_its_kernel_is_loaded(engine):
+    engine.solve(job(2)).wait()
+    # Eight times the expected work are tried inline, which fails now and then.
+    assert sum(engine.solve(job(50)).done() for _ in range(50)) > 45
+
+
+def test_an_empty_range_ends_at_once(engine):
+    assert engine.scan(job(1), nonces=range(5, 5)).wait(60) == []
+    for empty in {"nonces": range(5, 5)}, {"rows": range(0)}:
+        with pytest.raises(NoSolution):
+            engine.solve(job(1), **empty).wait(60)
+
+
+@pytest.mark.parametrize(
+    "area",
+    [{"nonces": range(-1, 5)}, {"nonces": range(2**64 + 1)}, {"nonces": range(0, 9, 2)}, {"rows": range(2)}],
+)
+def test_a_range_outside_the_job_is_refused(engine, area):
+    with pytest.raises(ValueError, match="must be consecutive and within"):
+        engine.scan(job(), **area)
+
+
+@pytest.mark.parametrize(
+    "options", [{"threads": 0}, {"threads": 10**6}, {"lookup_gap": 65}, {"memory": -1}, {"devices": [7]}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(ValueError, match=r"must be|unknown device"):
+        Engine(**options)
+
+
+def test_a_timeout_cancels_and_hashing_stops(engine):
+    search = engine.solve(job())
+    wait_until(lambda: search.hashes)
+    with pytest.raises(TimeoutError, match=r"within 0\.01 s"):
+        search.wait(0.01)
+    assert search.cancelled()
+    engine.scan(job(), nonces=range(1)).wait()  # Launches end in order.
+    before = engine.stats()[0].hashes
+    engine.scan(job(), nonces=range(1000)).wait()
+    assert engine.stats()[0].hashes == before + 1000
+
+
+def test_an_infinite_timeout_is_none(engine):
+    assert solving(job(10**5), [engine.solve(job(10**5)).wait(math.inf).nonce])
+
+
+def test_cancelling_stops_the_launch_that_is_running():
+    device = Fake()
+    device.open.clear()
+    with Engine([device]) as engine:
+        search = engine.solve(job())
+        wait_until(lambda: device.turns)
+        assert search.cancel()
+        assert set(device.stopped) == {ROOT}
+        assert futures.wait([search], 60).done == {search}
+        device.open.set()
+
+
+def test_two_threads_may_cancel_at_once(engine, caplog):
+    """The second one arrives while the first is in the callbacks."""
+    search, answers = engine.solve(job()), []
+    search.add_done_callback(
+        lambda _: answers.append(futures.ThreadPoolExecutor(1).submit(search.cancel).result())
+    )
+    assert search.cancel()
+    assert answers == [True]
+    assert not caplog.records
+
+
+def test_a_search_keeps_the_interface_of_a_future(engine):
+    search = engine.solve(job(10**4))
+    assert list(futures.as_completed([search], 60)) == [search]
+    assert (search.running(), search.cancel(), search.exception()) == (False, False, None)
+
+
+def test_many_threads_each_get_their_own_answers(engine):
+    def ask(number):
+        mine = job(10 ** (number % 5), hashlib.sha256(b"%d" % number).digest())
+        engine.solve(job()).cancel()
+        found = engine.scan(mine, nonces=range(300)).wait()
+        return nonces_of(found) == solving(mine, range(300)) and solving(
+            mine, [engine.solve(mine).wait().nonce]
+        )
+
+    with futures.ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(ask, range(400)))
+    wait_until(lambda: not engine.scheduler.searches)
+
+
+def test_asyncio_awaits_and_cancels(engine):
+    async def main():
+        endless = engine.solve(job())
+        waiting = asyncio.wrap_future(endless)
+        solution = await asyncio.wrap_future(engine.solve(job(10**5)))
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(waiting, 0.01)
+        await asyncio.sleep(0)
+        return solution, endless.cancelled()
+
+    solution, cancelled = asyncio.run(main())
+    assert value(solution.nonce) == solution.value >= job(10**5).target
+    assert cancelled
+
+
+def test_a_callback_gets_each_solution_once_and_off_the_device_s_thread(engine):
+    seen, threads = [], set()
+
+    def note(solution):
+        seen.append(solution.nonce)
+        threads.add(threading.current_thread().name)
+
+    assert engine.scan(job(2), nonces=range(30_011), on_solution=note).wait() == []
+    assert sorted(seen) == solving(job(2), range(30_011))
+    assert threads == {"powsmith check"}
+
+
+def test_a_callback_that_raises_ends_only_its_search(engine):
+    with pytest.raises(ZeroDivisionError):
+        engine.scan(job(2), on_solution=lambda _: 1 / 0).wait()
+    assert nonces_of(engine.scan(job(2), nonces=range(99)).wait()) == solving(job(2), range(99))
+
+
+def test_best_only_excludes_a_callback(engine):
+    with pytest.raises(ValueError, match="best_only or on_solution"):
+        engine.scan(job(2), best_only=True, on_solution=print)
+
+
+def test_checks_of_a_cancelled_search_are_dropped(engine):
+    checked = []
+
+    def check(_, work):
+        if work >= 1000:  # Not the self-test.
+            checked.append(work)
+            wait_until(lambda: searches)[0].cancel()
+        return nano.digest(work.to_bytes(8, "little") + ROOT)
+
+    engine.warm(job())
+    engine.scan(job(), nonces=range(10**6)).wait()  # So that one slice has many hits.
+    searches = []
+    searches.append(engine.scan(Job(nano.PUZZLE, ROOT, 0, check), nonces=range(1000, 2000)))
+    wait_until(lambda: checked)
+    engine.scan(job(2), nonces=range(10)).wait()
+    assert len(checked) == 1
+
+
+def test_closing_cancels_searches_and_ends_threads():
+    before = set(threading.enumerate())
+    with Engine("cpu", threads=2) as engine:
+        engine.solve(job(10**5)).wait()
+        search = engine.solve(job())
+    assert search.cancelled()
+    assert engine.solve(nano.job(ROOT, NEVER)).cancelled()
+    wait_until(lambda: set(threading.enumerate()) <= before)
+
+
+def test_the_shared_engine_is_one_until_it_is_closed():
+    first = shared_engine("cpu", 3)
+    assert shared_engine(["cpu"], 3) is first
+    first.close()
+    with shared_engine("cpu", 3) as second:
+        assert second.solve(job(10)).wait()
