@@ -84,7 +84,7 @@ def test_a_plan_never_exceeds_what_is_free_or_allowed():
     for _ in range(500):
         unit = chance.choice([1, 4, 16, 32])
         busy = unit * chance.choice([1, 3, 16, 528])
-        appetite = Appetite(unit, busy, 2 * busy, 0.5, 1e-7, chance.random() < 0.5)
+        appetite = Appetite(unit, busy, 2 * busy, 0.5, 1e-7, chance.choice([1, 2]))
         rows, free = 1 << chance.randrange(1, 27), int(2 ** chance.uniform(10, 40))
         limits = Limits(*(chance.choice([None, some]) for some in (GIB, 10.0, chance.randint(1, 64))))
         budget = min(free, limits.memory or free)

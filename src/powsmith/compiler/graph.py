@@ -21,7 +21,7 @@ def loop_bit(level: int) -> int:
 class Op(StrEnum):
     CONST = auto()  # imm: the value
     INPUT = auto()  # imm: its name
-    FETCH = auto()  # (index): a word of the launch's read-only data
+    FETCH = auto()  # (index); imm: an offset, which goes into the address. A word of the read-only data.
     TABLE = auto()  # (index); imm: the constants
 
     ADD = auto()

@@ -77,7 +77,7 @@ class _Run:
             case Op.INPUT:
                 return self.inputs[node.imm]
             case Op.FETCH:
-                return self.data[args[0]]
+                return self.data[args[0] + node.imm]
             case Op.CARRIED:
                 return self.variables[node.imm[0]][node.imm[1]]
             case Op.PICK:

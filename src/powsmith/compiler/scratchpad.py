@@ -10,17 +10,16 @@ from powsmith.errors import PuzzleError
 
 
 class Scratchpad:
-    """Rows of 32-bit words. The device's memory plan sets `gap` and `patient`; a hash must suit them.
+    """Rows of 32-bit words. The device's memory plan sets `gap` and `team`; a hash must suit them.
 
     With a `gap`, there is room for only one in that many of the rows that the job asks for.
-    A `patient` device wants a whole step between the prefetch of a row and its load.
     A `team` of two or four is an offer, which a hash takes by using the functions of `compiler.team`.
     """
 
     LOCKSTEP_GAP = 2  # Up to this gap, all lanes should take the same number of steps.
 
-    def __init__(self, gap: int = 1, patient: bool = False, team: int = 1) -> None:
-        self.gap, self.patient, self.team = gap, patient, team
+    def __init__(self, gap: int = 1, team: int = 1) -> None:
+        self.gap, self.team = gap, team
         self._effects: list[Node] | None = None
         self._numbers = count()
 
@@ -49,8 +48,9 @@ class Scratchpad:
         loaded = self._effect(Op.LOAD, when, row, otherwise)
         return [Word(Node(Op.PICK, 32, (loaded,), place)) for place in range(len(otherwise))]
 
-    def prefetch(self, row: Word, when: Word | None = None) -> None:
-        self._effect(Op.PREFETCH, when, row, ())
+    def prefetch(self, row: Word) -> None:
+        """Name the row that the next step will load."""
+        self._effect(Op.PREFETCH, None, row, ())
 
     def _effect(self, op: Op, when: Word | None, row: Word, words: Sequence[Word]) -> Node:
         if self._effects is None:

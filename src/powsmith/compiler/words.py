@@ -153,6 +153,12 @@ class Word:
             )
         return int(self.node.imm)
 
+    def __str__(self) -> str:
+        """`repr` serves for debugging. This would put the same text into every lane's message."""
+        if self.node.op is not Op.CONST:
+            raise PuzzleError("a word becomes text only on the device: use decimal(word, digits)")
+        return repr(self)
+
     def __repr__(self) -> str:
         return f"u{self.bits}({self.node.imm:#x})" if self.node.op is Op.CONST else f"Word({self.node})"
 

@@ -3,13 +3,18 @@
 import ctypes
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from cuda.bindings import driver
 
+from powsmith.compiler.kernel import Kernel
+from powsmith.compiler.passes import Machine
 from powsmith.compiler.render import render
-from powsmith.compiler.render.ptx import NVIDIA, PtxWriter, Shape
-from powsmith.devices import cache
+from powsmith.compiler.render.ptx import NVIDIA, PtxWriter, usual_occupancy
+from powsmith.compiler.scratchpad import Scratchpad
+from powsmith.compiler.team import QUAD
+from powsmith.devices import cache, tuning
 from powsmith.devices.base import Device, Limits, Program
 from powsmith.devices.board import Board
 from powsmith.devices.local import LocalProgram, Run
@@ -19,6 +24,7 @@ from powsmith.puzzles import Puzzle
 from powsmith.text import show_size
 
 _ARGUMENT_TYPES = (*[ctypes.c_uint64] * 4, ctypes.c_uint32)
+_PLAIN = NVIDIA._replace(multiplier_pipe=False, dot_load=0)
 _RESERVE = 512 << 20  # Left for the display, the driver and the lanes' state.
 
 
@@ -68,6 +74,10 @@ class CudaDevice(Device):
         self.processors: int = _call(driver.cuDeviceGetAttribute, attribute, self._handle)
         memory = show_size(_call(driver.cuDeviceTotalMem, self._handle))
         self.description = f"{_text(_call(driver.cuDeviceGetName, 256, self._handle))}, {memory}"
+        attribute = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+        # The forms worth timing. Before Volta, a multiplication is three instructions.
+        modern = _call(driver.cuDeviceGetAttribute, attribute, self._handle) >= 7
+        self.machines = [NVIDIA, NVIDIA._replace(dot_load=0.92), _PLAIN] if modern else [_PLAIN]
         self._context: Any = None
         self._free_slots: list[_Slot] = []
         self._stopping = threading.Lock()
@@ -79,7 +89,19 @@ class CudaDevice(Device):
             _call(driver.cuCtxSetCurrent, self._context)
             self._control = _Slot(4)
             self._control.view[:] = (1).to_bytes(4, "little")
-        return _CudaProgram(self, puzzle, pad_rows, limits)
+        if pad_rows:
+            return _PadProgram(self, puzzle, pad_rows, limits)
+        kernel = puzzle.trace()
+        usual = usual_occupancy(kernel)
+        return tuning.fastest(
+            (self.description, _call(driver.cuDriverGetVersion), kernel.fingerprint),
+            puzzle,
+            partial(_CudaProgram, self, kernel),
+            self.machines,
+            [usual, 640 if usual == 512 else 512],
+            self.seconds,
+            grids=[0],
+        )
 
     def run(self, function: Any, blocks: int, threads: int, state: int, pad: int, board: Board) -> Run:
         # The results come first, where their alignment is sure.
@@ -137,38 +159,54 @@ def _load_module(ptx: bytes) -> Any:
 class _CudaProgram(LocalProgram):
     """As many blocks as the card holds at once; each thread strides through the slices."""
 
-    def __init__(self, device: CudaDevice, puzzle: Puzzle, pad_rows: int, limits: Limits) -> None:
-        self._device, kernel = device, puzzle.trace()
-        self._memory = 0
-        if pad_rows:
-            busy = 128 * device.processors
-            appetite = Appetite(32, busy, 2 * busy, latency=0.9, step_seconds=6e-7, prefetches=True)
-            free = max(0, _call(driver.cuMemGetInfo)[0] - _RESERVE)
-            self.plan = choose(appetite, pad_rows, 4 * kernel.row_words, free, limits, device.name)
-            kernel = puzzle.trace(self.plan.gap, self.plan.patient)
-        shape = Shape.for_kernel(kernel, bool(self.plan and self.plan.patient))
-        self._threads = shape.threads
-        ptx, source = cache.built(
-            (kernel.fingerprint, shape), lambda: render(kernel, NVIDIA, PtxWriter(shape))
+    def __init__(self, device: CudaDevice, kernel: Kernel, machine: Machine, occupancy: int) -> None:
+        self._device, writer = device, PtxWriter(kernel, occupancy)
+        ptx, self._source = cache.built(
+            (kernel.fingerprint, machine, occupancy), lambda: render(kernel, machine, writer)
         )
         self._module = _load_module(ptx)
         self._function = _call(driver.cuModuleGetFunction, self._module, b"search")
+        self._threads, self.max_rows, self._state, self._pad = writer.threads, self._source.max_rows, 0, 0
         resident = _call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, self._function, self._threads, 0)
-        self.lanes = self.plan.lanes if self.plan else resident * device.processors * self._threads
-        self.max_rows, self._pad_bytes = (
-            source.max_rows,
-            self.lanes * self.plan.lane_bytes if self.plan else 0,
-        )
-        if self.plan:
-            self._memory = int(
-                _call(driver.cuMemAlloc, self._pad_bytes + 4 * source.state_words * self.lanes)
-            )
+        self._blocks = resident * device.processors
+        self.lanes = self._blocks * self._threads
+
+    def spread(self, lanes: int) -> None:
+        """The card says how many it holds, so there is no grid to tune."""
 
     def start(self, board: Board) -> Run:
-        state, blocks = self._memory + self._pad_bytes, self.lanes // self._threads
-        return self._device.run(self._function, blocks, self._threads, state, self._memory, board)
+        return self._device.run(self._function, self._blocks, self._threads, self._state, self._pad, board)
 
     def close(self) -> None:
-        if self._memory:
-            driver.cuMemFree(self._memory)
         driver.cuModuleUnload(self._module)
+
+
+class _PadProgram(_CudaProgram):
+    """One hash for each thread while memory has room for enough; past that, four threads share each."""
+
+    def __init__(self, device: CudaDevice, puzzle: Puzzle, pad_rows: int, limits: Limits) -> None:
+        row_bytes, warps = 4 * puzzle.trace().row_words, 4 * device.processors
+        free = max(0, _call(driver.cuMemGetInfo)[0] - _RESERVE)
+        # Measured on an H100.
+        teams = Appetite(8, 8 * warps, 40 * warps, latency=1.25, step_seconds=5.7e-7, overlap=2)
+        alone = Appetite(32, 32 * warps, 96 * warps, latency=0.9, step_seconds=7.5e-7, overlap=1.3, store=2.2)
+        self.plan = plan = choose(teams, pad_rows, row_bytes, free, limits, device.name)
+        if plan.lanes >= alone.busy and plan.gap <= Scratchpad.LOCKSTEP_GAP:
+            self.plan = plan = choose(alone, pad_rows, row_bytes, free, limits, device.name)
+            kernel, machine = puzzle.trace(plan.gap), device.machines[0]
+        else:
+            kernel, machine = puzzle.trace(plan.gap, QUAD), _PLAIN
+        super().__init__(device, kernel, machine, usual_occupancy(kernel))
+        self.lanes, self._blocks = plan.lanes, -(-plan.lanes * kernel.team // self._threads)
+        pad_bytes = self._blocks * self._threads // kernel.team * plan.lane_bytes
+        state_bytes = 4 * self._source.state_words * self._blocks * self._threads
+        try:
+            self._pad = int(_call(driver.cuMemAlloc, pad_bytes + state_bytes))
+        except DeviceError:
+            super().close()
+            raise
+        self._state = self._pad + pad_bytes
+
+    def close(self) -> None:
+        driver.cuMemFree(self._pad)
+        super().close()

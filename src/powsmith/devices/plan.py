@@ -7,14 +7,14 @@ device finds fastest. Times are in steps: one BlockMix of a lane that has its pr
 import logging
 from typing import NamedTuple
 
+from powsmith.compiler.scratchpad import Scratchpad
 from powsmith.devices.base import Limits
 from powsmith.errors import NotEnoughMemory
 from powsmith.text import show_size
 
-log = logging.getLogger("powsmith")
-
 MAX_GAP = 64
-_GAPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, MAX_GAP)
+_GAPS = (*range(1, 9), 10, 12, 14, *range(16, 33, 4), 40, 48, 56, MAX_GAP)
+_JOB_SECONDS = 600  # A new job throws a batch away, so a longer batch must earn its length.
 _MAX_ROWS = 1 << 32  # In all, since a kernel numbers rows in 32 bits.
 _CATCH_UP_COST = 1.12  # A step that can also catch up has more instructions.
 
@@ -23,11 +23,12 @@ class Appetite(NamedTuple):
     """A device as the plan sees it."""
 
     unit: int  # Lanes come in multiples of this.
-    busy: int  # This many keep all its arithmetic busy while none waits for memory.
+    busy: int  # A round: this many give each of its processors one unit.
     most: int  # More than this gain nothing.
     latency: float  # Steps that a lane waits for a row.
     step_seconds: float
-    prefetches: bool = False  # Whether idling for one step can hide that wait.
+    overlap: float = 1  # By how much its processors gain from having more than one round of lanes.
+    store: float = 0  # Steps that memory needs for a row from each of `busy` lanes, and to read it back.
     buffer_bytes: int = 1 << 64  # An API's cap on one buffer. A lane lies within one.
     buffers: int = 1
 
@@ -39,17 +40,24 @@ class Appetite(NamedTuple):
 class Plan(NamedTuple):
     lanes: int
     gap: int
-    patient: bool
     lane_bytes: int
 
 
-def _rate(plan: Plan, appetite: Appetite) -> tuple[float, float]:
-    """Rows of the job that all lanes get through in a step, and the steps that one lane takes for a row."""
-    reading = 1 if plan.gap == 1 else ((plan.gap + 1) / 2 + plan.patient) * _CATCH_UP_COST
-    # Lanes that run in step all wait whenever one of them loads.
-    alone = 1 + reading * (1 + (appetite.latency / 4 if plan.patient else appetite.latency))
-    rate = min(plan.lanes / alone, appetite.busy / (1 + reading))
-    return rate, plan.lanes / rate
+def _steps(plan: Plan, appetite: Appetite) -> float:
+    """The time that a lane takes for each row of the job. Three things bound it, and none sharply."""
+    if plan.gap <= Scratchpad.LOCKSTEP_GAP:
+        work, waits = 1.0 + plan.gap, 1.0
+    else:
+        reads = (plan.gap + 1) / 2
+        # Lanes that run side by side all wait whenever one of them loads.
+        work, waits = 1 + reads * _CATCH_UP_COST, reads * (1 - (1 - 1 / reads) ** appetite.unit)
+    crowd = plan.lanes / appetite.busy
+    bounds = (
+        work + waits * appetite.latency,
+        crowd * work / appetite.overlap,
+        crowd * appetite.store / plan.gap,
+    )
+    return float(sum(bound**4 for bound in bounds) ** 0.25)
 
 
 def choose(appetite: Appetite, pad_rows: int, row_bytes: int, free: int, limits: Limits, device: str) -> Plan:
@@ -62,8 +70,7 @@ def choose(appetite: Appetite, pad_rows: int, row_bytes: int, free: int, limits:
         lanes = min(lanes, appetite.buffers * appetite.buffer_lanes(rows * row_bytes))
         # Past `busy`, lanes help only in whole rounds: otherwise all wait for the processors that have more.
         lanes -= lanes % (appetite.busy if lanes > appetite.busy else appetite.unit)
-        for patient in {False, appetite.prefetches and gap > 1}:
-            plans.append(Plan(lanes, gap, patient, rows * row_bytes))
+        plans.append(Plan(lanes, gap, rows * row_bytes))
     fitting = [plan for plan in plans if plan.lanes]
     if not fitting:
         needed = appetite.unit * plans[-1].lane_bytes
@@ -76,15 +83,14 @@ def choose(appetite: Appetite, pad_rows: int, row_bytes: int, free: int, limits:
         )
 
     def merit(plan: Plan) -> float:
-        rate, steps = _rate(plan, appetite)
-        overrun = steps * pad_rows * appetite.step_seconds / (limits.batch_seconds or float("inf"))
-        # A longer batch must earn its length, as a new job throws away more of it.
-        return rate / steps**0.12 / max(overrun, 1) ** 2
+        seconds = _steps(plan, appetite) * pad_rows * appetite.step_seconds
+        overrun = max(1, seconds / (limits.batch_seconds or seconds))
+        return plan.lanes / seconds / (1 + seconds / _JOB_SECONDS) / overrun**2
 
     plan = max(fitting, key=merit)
-    # A GPU is nearly always bound by its memory. Say so when that leaves part of a device unused.
-    log.log(
-        logging.WARNING if plan.lanes < appetite.busy and appetite.unit < appetite.busy else logging.INFO,
+    # A memory-hard hash is nearly always bound by memory. Warn only when that leaves part of a device unused.
+    logging.getLogger("powsmith").log(
+        logging.WARNING if plan.lanes < appetite.busy else logging.INFO,
         "%s: %s of memory allows %d lanes at lookup gap %d",
         *(device, show_size(budget), plan.lanes, plan.gap),
     )

@@ -11,6 +11,7 @@ from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.render import render
 from powsmith.compiler.render.clike import CLikeWriter, Shape
+from powsmith.compiler.scratchpad import Scratchpad
 from powsmith.devices import cache, cards, tuning
 from powsmith.devices.base import MAX_SLICES, Device, Limits, Program
 from powsmith.devices.board import Board
@@ -108,7 +109,7 @@ class PortableDevice(Device):
         unit = 8 if self.software else 64 if self.vendor == cards.AMD else 32
         busy = -(-((card and card.cores) or traits.cores) // unit) * unit
         caps = {"buffer_bytes": traits.buffer_bytes, "buffers": traits.buffers}
-        return Appetite(unit, busy, 4 * busy, 0.9, 1e-6, False, **caps)
+        return Appetite(unit, busy, 4 * busy, 0.9, 8e-7, overlap=1.3, store=5.5, **caps)
 
     def load(self, puzzle: Puzzle, pad_rows: int, limits: Limits) -> Program:
         self.open()
@@ -202,7 +203,9 @@ class PadProgram(PortableProgram):
         if iterations := device.traits.iterations:
             self.max_steps = iterations // 4
             self.max_nonces = self.lanes * max(1, iterations // (4 * (self._per_hash + 16)))
-        if plan.gap > 1:  # Lanes end at different times, and with no vote would run their next hashes apart.
+        if (
+            plan.gap > Scratchpad.LOCKSTEP_GAP
+        ):  # Lanes end at different times, and with no vote would run their next hashes apart.
             self.max_nonces = self.lanes
 
     def _buffers(self, state_words: int) -> list[Any]:

@@ -74,6 +74,7 @@ def fastest(
     machines: Sequence[Machine],
     threads: Sequence[int],
     seconds: float,
+    grids: Sequence[int] = _GRIDS,
 ) -> Tuned:
     """Each machine with the first workgroup size, then the other sizes with the best machine."""
     key = ("tuning", key, machines, threads)
@@ -90,7 +91,7 @@ def fastest(
         machine = (best[0].machine if best else 0) if number is None else number
         try:
             program = build(machines[machine], size)
-            for speed, lanes in _grids(program, puzzle, seconds, [best[0].lanes] if best else _GRIDS):
+            for speed, lanes in _grids(program, puzzle, seconds, [best[0].lanes] if best else grids):
                 if not best or speed > best[0].rate * _MARGIN:
                     best = _Choice(speed, machine, size, lanes), program
         except DeviceError as error:  # A workgroup may be too large for the kernel's registers.

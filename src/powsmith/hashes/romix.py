@@ -58,8 +58,8 @@ def _romix(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> list[Wo
         mask = select(arrived, -1, 0)
         v = block_mix(_xor(v, [word & mask for word in x]))
         x = [select(arrived, new, old) for new, old in zip(v, x, strict=True)]
-        pad.prefetch(integerify(x) // gap, when=arrived)
-        return [*x, *v, select(arrived, -1 if pad.patient else 0, ahead + 1), left + mask]
+        pad.prefetch(integerify(x) // gap)
+        return [*x, *v, select(arrived, 0, ahead + 1), left + mask]
 
     x = pad.sweep(lambda i, _: i < n, fill, block)
     if gap <= pad.LOCKSTEP_GAP:

@@ -76,7 +76,6 @@ class Puzzle:
     def trace(
         self,
         gap: int = 1,
-        patient: bool = False,
         team: int = 1,
         digest: bool = False,
         features: frozenset[str] = frozenset(),
@@ -84,13 +83,13 @@ class Puzzle:
         """The graph of the deciding word (the top 32 bits of `score`), or of the whole digest."""
         with native.using(features):
             try:
-                result = self.hash(Attempt(self, Scratchpad(gap, patient, team)))
+                result = self.hash(Attempt(self, Scratchpad(gap, team)))
             except PuzzleError:
                 raise
             except Exception as error:  # It must not count against the device that asked for the kernel.
                 raise PuzzleError(
                     f"the hash of {self.name} raised {type(error).__name__}: {error}. It runs on traced "
-                    "values, not ints and bytes: use Word, Bytes and the hashes of powsmith.api"
+                    "values, not ints and bytes: use words, Bytes.of() and the hashes of powsmith.api"
                 ) from error
         if not isinstance(result, Bytes) or len(result) != self.digest_size:
             raise PuzzleError(

@@ -81,10 +81,10 @@ class LlvmWriter(Writer):
 
     def operation(self, node: Node, args: list[Value]) -> Value | list[Value]:
         vector = any(arg.vector for arg in args)
-        if node.op in (Op.FETCH, Op.TABLE):
-            return self._lookup(
-                "%tasks" if node.op is Op.FETCH else f"@{self.table(node)}", args[0], node.bits
-            )
+        if node.op is Op.FETCH:
+            return self._lookup(self._address("%tasks", self.constant(node.imm, 32)), args[0], 32)
+        if node.op is Op.TABLE:
+            return self._lookup(f"@{self.table(node)}", args[0], node.bits)
         if node.op is Op.NATIVE:
             return self._native(node.imm.name, args)
         if node.op is Op.SHUFFLE:

@@ -5,7 +5,7 @@ The entry point is `search(tasks, results, state, pad, one)`: four addresses and
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from math import gcd
 
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.kernel import Kernel
@@ -14,7 +14,7 @@ from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.words import Word
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
 
-NVIDIA = Machine(wide=False, ternary=True, rotate_add=True, multiplier_pipe=True)
+NVIDIA = Machine(wide=False, ternary=True, rotate_add=True, multiplier_pipe=True, dot_load=0.75)
 
 # d is the result, b and u its type as bits and as a number, i the immediate.
 _INSTRUCTIONS = {
@@ -50,22 +50,22 @@ def _quads(values: Sequence[Value]) -> list[str]:
     return ["{" + ", ".join(v.text for v in values[k : k + 4]) + "}" for k in range(0, len(values), 4)]
 
 
-class Shape(NamedTuple):
-    threads: int  # In a block.
-    blocks: int  # That must fit a multiprocessor, which sets the registers' budget.
-    patient: bool = False  # As for the scratchpad.
-    together: bool = True  # Whether a warp's threads help each other to move scratchpad rows.
-    interleave: int = 32
-
-    @classmethod
-    def for_kernel(cls, kernel: Kernel, patient: bool = False) -> "Shape":
-        return cls(32, 8, patient, not patient) if kernel.sweeps else cls(256, 2)
+def usual_occupancy(kernel: Kernel) -> int:
+    """Threads that a multiprocessor should hold. The fewer, the more registers each may have."""
+    if kernel.sweeps:
+        return 384 if kernel.team == 1 else 640
+    return 1024 if kernel.bits == 64 else 512
 
 
 class PtxWriter(Writer):
-    def __init__(self, shape: Shape) -> None:
+    interleave = 32
+
+    def __init__(self, kernel: Kernel, occupancy: int | None = None) -> None:
         super().__init__()
-        self.threads, self.blocks, self.patient, self.together, self.interleave = shape
+        occupancy = occupancy or usual_occupancy(kernel)
+        # Blocks of one warp spread a scratchpad's few lanes evenly.
+        self.threads = 32 if kernel.sweeps else gcd(occupancy, 256)
+        self._blocks = occupancy // self.threads
         self.inputs[ONE] = Value("%one", 32)
         self._exits: list[str] = []
         self._exchange_words = 0
@@ -90,7 +90,7 @@ class PtxWriter(Writer):
 
     def operation(self, node: Node, args: list[Value]) -> Value:
         if node.op is Op.FETCH:
-            return self.let(32, "ld.global.nc.u32", f"[{self._address('%tasks', args[0])}]")
+            return self.let(32, "ld.global.nc.u32", f"[{self._address('%tasks', args[0])}+{4 * node.imm}]")
         if node.op is Op.TABLE:
             table = self.let(64, "mov.u64", self.table(node)).text
             return self.let(32, "ld.const.u32", f"[{self._address(table, args[0])}]")
@@ -170,12 +170,9 @@ class PtxWriter(Writer):
 
     def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
         words = [self.read(word) for word in words]
-        if op is Op.PREFETCH:
-            if self.patient:
-                address = self._address("%pad", row, 4 * self.row_words)
-                for offset in range(0, 4 * self.row_words, 32):  # Memory is fetched in sectors of this size.
-                    self.put(f"prefetch.global.L2 [{address}+{offset}]", when)
-        elif self.row_words == 32 and self.together:
+        if op is Op.PREFETCH:  # The load follows at once.
+            return []
+        if self.row_words == 32 and self.team == 1:
             self._together(op, when, row, words)
         else:
             # The members' shares are interleaved, so that each instruction moves consecutive bytes.
@@ -241,7 +238,7 @@ class PtxWriter(Writer):
                     for (values, _), name in self.tables.items()
                 ),
                 f".visible .entry search({', '.join(f'.param .u64 {p}' for p in pointers)}, .param .u32 one)",
-                f".maxntid {self.threads}, 1, 1\n.minnctapersm {self.blocks}\n{{",
+                f".maxntid {self.threads}, 1, 1\n.minnctapersm {self._blocks}\n{{",
                 *(f"  .reg .{_TYPES[bits]} {name}<{registers}>;" for bits, name in _REGISTERS.items()),
                 f"  .reg .b64 {', '.join(f'%{name}' for name in (*pointers, *shared))};",
                 "  .reg .b32 %one, %thread, %lane, %lanes;",

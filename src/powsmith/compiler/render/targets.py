@@ -13,9 +13,9 @@ def default_target(name: str, kernel: Kernel) -> tuple[Machine, Writer]:
 
             return Machine(ternary=True), LlvmWriter(512 // kernel.bits)
         case "ptx":
-            from powsmith.compiler.render.ptx import NVIDIA, PtxWriter, Shape
+            from powsmith.compiler.render.ptx import NVIDIA, PtxWriter
 
-            return NVIDIA, PtxWriter(Shape.for_kernel(kernel))
+            return NVIDIA, PtxWriter(kernel)
         case "opencl":
             from powsmith.compiler.render import clike, opencl
 
