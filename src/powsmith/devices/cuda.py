@@ -188,8 +188,10 @@ class _PadProgram(_CudaProgram):
         row_bytes, warps = 4 * puzzle.trace().row_words, 4 * device.processors
         free = max(0, _call(driver.cuMemGetInfo)[0] - _RESERVE)
         # Measured on an H100.
-        teams = Appetite(8, 8 * warps, 40 * warps, latency=1.25, step_seconds=5.7e-7, overlap=2)
-        alone = Appetite(32, 32 * warps, 96 * warps, latency=0.9, step_seconds=7.5e-7, overlap=1.3, store=2.2)
+        teams = Appetite(8, 8 * warps, 40 * warps, latency=1.25, step_seconds=5e-7, overlap=1.6)
+        alone = Appetite(
+            32, 32 * warps, 96 * warps, latency=0.9, step_seconds=7.5e-7, overlap=1.12, store=2.2
+        )
         self.plan = plan = choose(teams, pad_rows, row_bytes, free, limits, device.name)
         if plan.lanes >= alone.busy and plan.gap <= Scratchpad.LOCKSTEP_GAP:
             self.plan = plan = choose(alone, pad_rows, row_bytes, free, limits, device.name)

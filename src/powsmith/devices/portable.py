@@ -109,7 +109,7 @@ class PortableDevice(Device):
         unit = 8 if self.software else 64 if self.vendor == cards.AMD else 32
         busy = -(-((card and card.cores) or traits.cores) // unit) * unit
         caps = {"buffer_bytes": traits.buffer_bytes, "buffers": traits.buffers}
-        return Appetite(unit, busy, 4 * busy, 0.9, 8e-7, overlap=1.3, store=5.5, **caps)
+        return Appetite(unit, busy, 4 * busy, 0.9, 8e-7, overlap=1.12, store=5.5, **caps)
 
     def load(self, puzzle: Puzzle, pad_rows: int, limits: Limits) -> Program:
         self.open()
