@@ -3,16 +3,13 @@
 import json
 import platform
 import tempfile
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from powsmith import __version__
-from powsmith.errors import DeviceError, PowsmithError
+from powsmith.errors import PowsmithError
 from powsmith.text import printable
-
-if TYPE_CHECKING:
-    from powsmith.devices import Device
 
 app = typer.Typer()
 _FIXES = {
@@ -24,24 +21,12 @@ _FIXES = {
 }
 
 
-def _survey() -> tuple[list["Device"], dict[str, DeviceError]]:
-    from powsmith.devices import registry
-
-    found, missing = [], {}
-    for name in ("cpu", *registry.GPU_BACKENDS):
-        try:
-            found += registry.discover(name)
-        except DeviceError as error:
-            missing[name] = error
-    return found, missing
-
-
 @app.command()
 def devices(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """List the devices. A star marks those that long searches use by default."""
     from powsmith.devices import registry
 
-    found, _ = _survey()
+    found, _ = registry.survey()
     default = {device.name for device in registry.best_gpus()} or {"cpu"}
     if as_json:
         rows = [
@@ -65,7 +50,7 @@ def devices(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")]
 @app.command()
 def doctor() -> None:
     """Test every device, and say why a back end cannot run and what fixes it. Exit 1 if a device fails."""
-    from powsmith.devices import cache
+    from powsmith.devices import cache, registry
     from powsmith.engine import Engine
     from powsmith.puzzles.algorithms import sample
 
@@ -76,7 +61,7 @@ def doctor() -> None:
         print(f"ok      cache     {cache.directory()}")
     except OSError as error:
         print(f"slow    cache     {error}\n        fix: set POWSMITH_CACHE to a folder that you can write")
-    found, missing = _survey()
+    found, missing = registry.survey()
     failed = "cpu" in missing
     for device in found:
         try:

@@ -14,7 +14,7 @@ from powsmith.text import show_size
 
 MAX_GAP = 64
 _GAPS = (*range(1, 9), 10, 12, 14, *range(16, 33, 4), 40, 48, 56, MAX_GAP)
-_JOB_SECONDS = 300  # A new job throws a batch away, so a longer batch must earn its length.
+_JOB_SECONDS = 900  # A new job throws a batch away, so a longer batch must earn its length.
 _MAX_ROWS = 1 << 32  # In all, since a kernel numbers rows in 32 bits.
 _CATCH_UP_COST = 1.3  # A step that can also catch up has more instructions.
 

@@ -108,3 +108,14 @@ def best_gpus(
         gpus = [gpu for gpu in cards if gpu.vendor not in served and (name, gpu.vendor) not in failed]
         served.update(gpu.vendor for gpu in gpus)
         yield from gpus
+
+
+def survey() -> tuple[list[Device], dict[str, DeviceError]]:
+    """Every device of this machine through every API, and why each back end without any has none."""
+    found, missing = [], {}
+    for name in ("cpu", *GPU_BACKENDS):
+        try:
+            found += discover(name)
+        except DeviceError as error:
+            missing[name] = error
+    return found, missing

@@ -37,9 +37,9 @@ def factor_rotations(roots: Sequence[Node]) -> list[Node]:
         # Any of them can be the outer one. Prefer one that leaves a rotation cheap for the other pipe.
         outer = min(parts, key=lambda a: min(_DOTS.get((b.imm - a.imm) % 32, 9) for b in parts))
         inner = source = Word(new[outer.args[0]])
+        parts.remove(outer)  # Once, as it may occur twice.
         for part in parts:
-            if part is not outer:
-                inner ^= source.rotr((part.imm - outer.imm) % 32)
+            inner ^= source.rotr((part.imm - outer.imm) % 32)
         return inner.rotr(outer.imm).node
 
     return rewrite(roots, rule)
