@@ -12,7 +12,7 @@ from powsmith.compiler.writer import Builtin, Space, Value, Writer
 
 # i is the immediate, and j what it leaves of the word's width.
 OPERATIONS = {
-    Op.FETCH: "tasks[{0}]",
+    Op.FETCH: "tasks[{0} + {i}]",
     Op.TABLE: "{i}[{0}]",
     Op.ADD: "{0} + {1}",
     Op.SUB: "{0} - {1}",
