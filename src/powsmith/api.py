@@ -1,0 +1,97 @@
+"""Your own puzzle on every device: all that the built-in puzzles are written with, and two calls to run one.
+
+    def attempt_hash(attempt: Attempt) -> Bytes:
+        return sha256(attempt.data + Bytes.of([attempt.nonce], "big"))
+
+    PUZZLE = Puzzle("mine", attempt_hash, data_size=8)
+    solution = solve(Job(PUZZLE, b"anything", PUZZLE.zero_bits(20)))
+
+The hash function runs once, on traced values, and what it did is compiled for each device. For a hash of
+`prefix || nonce || suffix`, `Prefix` has done that already. The manual is docs/puzzles.md.
+"""
+
+from collections.abc import Sequence
+
+from powsmith.compiler.loops import repeat
+from powsmith.compiler.message import Bytes, decimal
+from powsmith.compiler.scratchpad import Scratchpad
+from powsmith.compiler.words import Word, halves, join, lookup, select, u32, u64
+from powsmith.engine import Engine, Search, shared_engine
+from powsmith.errors import DeviceError, NoSolution, NotEnoughMemory, PowsmithError, PuzzleError
+from powsmith.hashes.blake2b import blake2b
+from powsmith.hashes.keccak import keccak512
+from powsmith.hashes.mixes import CHACHA8, SALSA8
+from powsmith.hashes.pbkdf2 import Hash, pbkdf2
+from powsmith.hashes.romix import romix
+from powsmith.hashes.sha256 import sha256
+from powsmith.puzzles import Attempt, Job, Puzzle, Solution
+from powsmith.puzzles.prefix import Prefix
+
+__all__ = [
+    "CHACHA8",
+    "SALSA8",
+    "Attempt",
+    "Bytes",
+    "DeviceError",
+    "Engine",
+    "Hash",
+    "Job",
+    "NoSolution",
+    "NotEnoughMemory",
+    "PowsmithError",
+    "Prefix",
+    "Puzzle",
+    "PuzzleError",
+    "Scratchpad",
+    "Search",
+    "Solution",
+    "Word",
+    "blake2b",
+    "decimal",
+    "halves",
+    "join",
+    "keccak512",
+    "lookup",
+    "pbkdf2",
+    "repeat",
+    "romix",
+    "scan",
+    "select",
+    "sha256",
+    "shared_engine",
+    "solve",
+    "u32",
+    "u64",
+]
+
+
+def solve(
+    job: Job,
+    *,
+    nonces: range | None = None,
+    rows: range | None = None,
+    timeout: float | None = None,
+    device: str | Sequence[str] | None = None,
+    threads: int | None = None,
+) -> Solution:
+    """Any one solution, sought from a random nonce on and rehashed by the host.
+
+    Raises NoSolution if the whole range has none. A timeout (TimeoutError) or Ctrl-C stops the search.
+    """
+    # No search meets such a target by chance, and one for it would never end.
+    if isinstance(job, Job) and 1 < job.target <= 8 * job.puzzle.digest_size and job.expected > 2**100:
+        raise ValueError(f"the target is no count of bits: write puzzle.zero_bits({job.target})")
+    return shared_engine(device, threads).solve(job, nonces=nonces, rows=rows).wait(timeout)
+
+
+def scan(
+    job: Job,
+    *,
+    nonces: range | None = None,
+    rows: range | None = None,
+    timeout: float | None = None,
+    device: str | Sequence[str] | None = None,
+    threads: int | None = None,
+) -> list[Solution]:
+    """Every solution in the ranges (by default, all that the job has), exactly once, by row and nonce."""
+    return shared_engine(device, threads).scan(job, nonces=nonces, rows=rows).wait(timeout)
