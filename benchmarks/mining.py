@@ -1,10 +1,15 @@
-"""`powsmith mine` against servers on loopback. On the CPU it uses one thread, which leaves them a core."""
+"""`powsmith mine` against servers on loopback. On the CPU it uses one thread, which leaves them a core.
+
+`python -m benchmarks.mining DEVICE` measures Yacoin's batches, which takes too long for the suite.
+"""
 
 import contextlib
 import itertools
 import json
+import math
 import statistics
 import subprocess
+import sys
 import time
 import timeit
 import urllib.request
@@ -16,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import Figure
 from powsmith.mining.solo.template import Blocks, Template
-from tests.mining.nodes import BitcoinNode, filler_transactions
+from tests.mining.nodes import BitcoinNode, YacoinNode, filler_transactions
 from tests.mining.pool import Pool
 from tests.mining.running import ADDRESS, SCRIPT
 from tests.support import POWSMITH, free_port, wait_until
@@ -138,3 +143,31 @@ def run(device: str) -> Iterator[Figure]:
     with Pool("scrypt", plain / 50) as pool, _miner("scrypt", pool.url, device) as (_, hashes):
         yield from _rates("scrypt", pool, hashes, plain, 5)
     yield from _template(device)
+
+
+def yacoin(device: str) -> Iterator[Figure]:
+    """A block voids the batch under way. With x blocks to a batch, at random, x / (e^x - 1) is kept."""
+    with (
+        YacoinNode(None, nfactor=21, bits=0x1700FFFF) as node,
+        _miner("scrypt-jane", node.url, device) as (_, hashes),
+    ):
+        wait_until(lambda: node.saved)
+        ends = [(0.0, 0.0)]
+        while len(ends) < 4:
+            time.sleep(0.1)
+            if (done := hashes()) != ends[-1][1]:
+                ends.append((time.monotonic(), done))
+    (start, first), (end, last) = ends[1], ends[3]
+    rate, batch = (last - first) / (end - start), (end - start) / 2
+    kept = batch / 60 / math.expm1(batch / 60)
+    yield Figure(
+        "N-factor 21 by getwork", rate, "H/s", f"batches of {(last - first) / 2:.0f} in {batch:.1f} s"
+    )
+    yield Figure(
+        "N-factor 21: work voided by a block a minute", 100 * (1 - kept), "%", "from the batch's length"
+    )
+
+
+if __name__ == "__main__":
+    for figure in yacoin(sys.argv[1]):
+        print(f"{figure.name}: {figure.value:.3g} {figure.unit} ({figure.note})")

@@ -49,6 +49,7 @@ class Node:
     """`faults[method]` lists exceptions to raise first; `lost_answers[method]`, to raise after acting."""
 
     login = "user:secret-word"
+    tls = None
 
     def __init__(self, bits):
         self.bits = bits
@@ -63,6 +64,9 @@ class Node:
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.node = self
         self.bare_url = f"http://127.0.0.1:{self._server.server_address[1]}"
+        if self.tls:
+            self._server.socket = self.tls.wrap_socket(self._server.socket, server_side=True)
+            self.bare_url = self.bare_url.replace("http://127.0.0.1", "https://localhost")
         self.url = self.bare_url.replace("//", f"//{self.login}@")
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
         return self

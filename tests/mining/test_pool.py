@@ -2,18 +2,16 @@
 
 import dataclasses
 import gc
-import hashlib
 import itertools
-import ssl
 
 import pytest
-import trustme
 
 from powsmith.errors import PowsmithError
 from powsmith.mining import failover
 from powsmith.mining.stratum.pool import same_operator
 from powsmith.mining.stratum.session import Session
 from powsmith.mining.work import Verdict, Work
+from tests.mining.certificates import certified
 from tests.mining.pool import Pool
 from tests.mining.running import mine_to_the_end, mining
 from tests.support import wait_until
@@ -153,7 +151,10 @@ def test_back_off_is_bounded():
 
 
 def test_a_wrong_password_stops_start_up_and_is_not_shown(engine, log):
-    with Pool(password="right") as pool, pytest.raises(PowsmithError, match=r"wrong password \*\*\*$"):
+    with (
+        Pool(password="right") as pool,
+        pytest.raises(PowsmithError, match=r"password: wrong password \*\*\*$"),
+    ):
         mine_to_the_end(engine, pool.url, **{"pass": "hunter2"})
     assert "hunter2" not in log.text
 
@@ -197,16 +198,6 @@ def test_reconnect_is_followed_on_the_same_host_only(engine, log, impatient):
 )
 def test_whose_host_it_is(host, other, same):
     assert same_operator(host, other) is same
-
-
-def certified(name):
-    """An authority, a server's context that insists on SNI, and its certificate's fingerprint."""
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    certificate = authority.issue_cert(name)
-    certificate.configure_cert(context)
-    context.sni_callback = lambda _, asked, __: None if asked else ssl.ALERT_DESCRIPTION_UNRECOGNIZED_NAME
-    der = ssl.PEM_cert_to_DER_cert(certificate.cert_chain_pems[0].bytes().decode())
-    return authority, context, hashlib.sha256(der).digest()
 
 
 def test_tls_checks_the_authority_and_the_name(engine, log, monkeypatch):

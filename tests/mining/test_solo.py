@@ -6,9 +6,10 @@ import pytest
 
 from powsmith.errors import PowsmithError
 from powsmith.mining import failover
-from powsmith.mining.solo import bitcoin, node
+from powsmith.mining.solo import bitcoin, node, rpc
 from powsmith.mining.work import Verdict
 from tests.mining import oracle
+from tests.mining.certificates import certified
 from tests.mining.nodes import BitcoinNode, RpcError, filler_transactions
 from tests.mining.running import ADDRESS, SCRIPT, mine_to_the_end, mining
 from tests.support import wait_until
@@ -108,6 +109,7 @@ def test_a_rejection_is_shown_and_slows_the_miner_down(engine, log):
         with mining(engine, server.url, coinbase_addr=ADDRESS):
             wait_until(lambda: len(server.params_of("submitblock")) >= 5)
             assert time.monotonic() - start > 0.75 * (0.02 + 0.04 + 0.08 + 0.16)
+            assert len(long_polls(server)) <= 1
             server.verdict = None
             wait_until(lambda: server.blocks)
     assert "it rejected our block: bad-cb-amount" in log.text
@@ -169,3 +171,27 @@ def test_only_a_signet_that_needs_no_signature_is_mined(engine, log):
         server.extra["signet_challenge"] = "0014" + "00" * 20
         with pytest.raises(PowsmithError, match="need a signature"):
             mine(engine, server.url, coinbase_addr=address)
+
+
+def test_a_node_behind_tls(engine, log):
+    server = BitcoinNode()
+    _, server.tls, fingerprint = certified("localhost")
+    with server:
+        with pytest.raises(PowsmithError, match="not trusted"):
+            mine(engine, server.url)
+        with pytest.raises(PowsmithError, match="not the pinned one"):
+            mine(engine, server.url, tls_fingerprint="00" * 32)
+        assert server.calls == []
+        mine(engine, server.url, tls_fingerprint=fingerprint.hex())
+    assert len(server.blocks) == 1
+
+
+def test_a_silent_node_and_an_endless_reply_hit_their_limits(engine, log, monkeypatch):
+    monkeypatch.setattr(rpc, "MAX_REPLY", 1000)
+    with BitcoinNode() as server:
+        server.transactions = filler_transactions(1, 1000)
+        with mining(engine, server.url, coinbase_addr=ADDRESS, timeout=0.5):
+            wait_until(lambda: "a reply of over 1,000 bytes" in log.text)
+            with server.changed:
+                wait_until(lambda: "did not answer in time" in log.text)
+    assert server.blocks == []

@@ -49,7 +49,7 @@ def test_a_spent_header_is_replaced(engine, log, monkeypatch):
     monkeypatch.setattr(getwork.Getwork, "nonces", range(10))
     with yacoind(bits=IMPOSSIBLE) as server, mining(engine, server.url, algo="scrypt-jane"):
         wait_until(lambda: len(server.saved) > 3)
-    assert len(server.chain) == 1
+    assert {stem[4:36][::-1].hex() for stem in server.saved} == {server.chain[0]}
 
 
 def test_a_solution_is_kept_while_the_node_cannot_take_it(engine, log):

@@ -34,7 +34,7 @@ def mine(
     user: Annotated[list[str] | None, _option("USER", "Once, or once for each URL.", "--user", "-u")] = None,
     pass_: Annotated[
         list[str] | None,
-        _option("PASS", "Likewise. Other users cannot see POWSMITH_PASSWORD.", "--pass", "-p"),
+        _option("PASS", "Likewise. Or set POWSMITH_PASSWORD.", "--pass", "-p"),
     ] = None,
     userpass: Annotated[list[str] | None, _option("USER:PASS", "Both at once.", "--userpass", "-O")] = None,
     cookie: Annotated[list[str] | None, _option("FILE", "A node's .cookie, in place of a password.")] = None,

@@ -28,9 +28,8 @@ _NONCES_BEFORE_VERSIONS = 2**16  # Lanes run over nonces, so a small search spen
 def search_shape(work: Work) -> tuple[int, int]:
     """How many versions, and how many nonces, one search covers."""
     hashes = int(work.shares_per_search * headers.expected_hashes(work.target))
-    versions = max(
-        1, min(MAX_VERSIONS, 1 << work.version_mask.bit_count(), hashes // _NONCES_BEFORE_VERSIONS)
-    )
+    allowed = min(MAX_VERSIONS, 1 << work.version_mask.bit_count())
+    versions = max(1, min(allowed, hashes // _NONCES_BEFORE_VERSIONS))
     return versions, min(MAX_NONCES, hashes // versions)
 
 
@@ -52,13 +51,13 @@ class Dispatcher:
         self._work = work
         self._priority += 2**64  # Each search then goes one lower than the one before.
         self._claims = None if work is None else self._ledger.claims(work, search_shape(work)[1])
+        ended = []
         if work is None or work.clean:
-            self._displaced += self._queued
-            self._queued = []
-        if self._queued or work is None or work.clean:
-            for search in self._displaced:
-                search.cancel()
-            self._displaced, self._queued = self._queued, []
+            ended, self._displaced, self._queued = self._displaced + self._queued, [], []
+        elif self._queued:
+            ended, self._displaced, self._queued = self._displaced, self._queued, []
+        for search in ended:
+            search.cancel()
         self._wake.set()
 
     async def run(self) -> None:

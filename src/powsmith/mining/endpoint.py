@@ -34,10 +34,13 @@ class Endpoint:
         return self.scheme not in ("stratum+tcp", "http")
 
     def quote(self, text: object) -> str:
-        """The server's words, made fit for a log even if it echoes the password back."""
-        words = str(text)
-        # By custom a pool's password is "x", which is no secret and occurs in many words.
-        return printable(words.replace(self.password, "***") if len(self.password) > 3 else words)
+        return quote(str(text), self.password)
+
+
+def quote(words: str, password: str) -> str:
+    """A server's words, made fit for a log even if it echoes the password back."""
+    # By custom a pool's password is "x", which is no secret and occurs in many words.
+    return printable(words.replace(password, "***") if len(password) > 3 else words)
 
 
 def parse_url(url: str) -> Endpoint:

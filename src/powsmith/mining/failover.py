@@ -58,7 +58,7 @@ class Failover:
         self._has_worked = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._finished: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
-        self.current = sources[0]  # The source being mined on, or else the last that was.
+        self._current = sources[0]  # The source being mined on, or else the last that was.
 
     async def run(self) -> None:
         """Return when a source reaches the run's goal. Raise only if the settings can never work."""
@@ -139,8 +139,8 @@ class Failover:
         if work is self._assigned:
             return
         self._assigned = work
-        if work is not None and ready[0].source is not self.current:
-            self.current = ready[0].source
-            log.info("switching to %s", self.current.endpoint)
+        if work is not None and ready[0].source is not self._current:
+            self._current = ready[0].source
+            log.info("switching to %s", self._current.endpoint)
             work = dataclasses.replace(work, clean=True)
         self._assign(work)

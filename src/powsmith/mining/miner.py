@@ -19,8 +19,8 @@ from powsmith.mining.work import Source
 from powsmith.monitor import Metrics, Monitor, parse_address
 from powsmith.puzzles import algorithms
 
-# A new block voids the batch under way, on average half of it: 5% of the work at a block a minute.
-BATCH_SECONDS = 6.0
+# A new block voids the batch under way, on average half of it: 8% of the work at a block a minute.
+BATCH_SECONDS = 10.0
 
 
 class Miner:

@@ -1,6 +1,5 @@
 """Failures of sockets and TLS, in words that say what to do."""
 
-import os
 import ssl
 
 from powsmith.mining.work import Refused, Unavailable
@@ -14,8 +13,8 @@ def explain(error: OSError) -> Unavailable:
         )
     if isinstance(error, ssl.SSLError):
         return Unavailable(f"TLS failed ({error.reason or error}); does this port speak TLS?")
-    if isinstance(error, ConnectionError) and error.errno:
-        return Unavailable(os.strerror(error.errno).lower())  # asyncio's own text hides the cause.
+    if isinstance(error, ConnectionRefusedError):  # asyncio's own text hides the cause.
+        return Unavailable("connection refused")
     return Unavailable(error.strerror or str(error) or "the connection was lost")
 
 

@@ -45,7 +45,8 @@ class BitcoinNode(Node):
         self._long_poll: asyncio.Task[Template] | None = None
 
     async def _prepare(self) -> None:
-        await self._end_long_poll()
+        if self._long_poll is not None and self._long_poll.done():  # It failed with the last session.
+            await self._end_long_poll()
         info: _ChainInfo = await self._rpc.call("getblockchaininfo", shape=_ChainInfo)
         self._chain = self.endpoint.quote(info.chain)
         self._payout.require(self._coin, self._chain)
@@ -90,6 +91,8 @@ class BitcoinNode(Node):
             template = await self._get_template()
         if template.signet_challenge not in (None, _ANYONE_MAY_SIGN):
             raise Refused("this signet's blocks need a signature; use its own miner with `powsmith grind`")
+        if self._template is not None and template.previousblockhash != self._template.previousblockhash:
+            await self._end_long_poll()  # The node has released it, so it is either on its way or lost.
         self._template = template
         return Fetched(self._algorithm, Blocks(template, self._payout.script), self._mask)
 
@@ -98,7 +101,7 @@ class BitcoinNode(Node):
             await self._watch_tip(parent, POLL_SECONDS, REFRESH_SECONDS)
             return
         # A long poll holds one of the node's few threads until it returns, even if we hang up. Giving up
-        # on several would leave none to take a block, so the one poll outlives refreshes and found blocks.
+        # on several would leave none to take a block, so one poll lasts as long as the tip does.
         if self._long_poll is None:
             self._long_poll = asyncio.create_task(self._poll(self._template))
         await asyncio.wait([self._long_poll], timeout=REFRESH_SECONDS)

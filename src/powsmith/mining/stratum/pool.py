@@ -78,8 +78,6 @@ class Pool(Source):
                     self._record(lost)
         except OSError as error:
             raise network.explain(error) from None
-        except Unavailable as error:
-            raise type(error)(self.endpoint.quote(error), error.wait) from None
 
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext | None:
@@ -129,9 +127,9 @@ class Pool(Source):
                 case Judged():
                     self._record(event)
                 case Said(text):
-                    log.info("%s says: %s", self.endpoint, self.endpoint.quote(text))
+                    log.info("%s says: %s", self.endpoint, text)
                 case Ignored(reason):
-                    log.warning("%s: ignored %s", self.endpoint, self.endpoint.quote(reason))
+                    log.warning("%s: ignored %s", self.endpoint, reason)
                 case Reconnect():
                     self._follow(event)
 
@@ -161,6 +159,4 @@ class Pool(Source):
         self.tally.count(verdict, job.target, share, time.time())
         self.tally.blocks += verdict is Verdict.ACCEPTED and _is_block(share)
         level = logging.WARNING if verdict is Verdict.REJECTED else logging.DEBUG
-        log.log(
-            level, "%s: share %s%s", self.endpoint, verdict, reason and f": {self.endpoint.quote(reason)}"
-        )
+        log.log(level, "%s: share %s%s", self.endpoint, verdict, reason and f": {reason}")

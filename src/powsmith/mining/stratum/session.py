@@ -4,7 +4,7 @@ Pools send things in any order, so nothing here waits for a particular message. 
 known, and there is work as soon as the pool has subscribed us, authorized us and named a job.
 
 A message that makes no sense is reported and changes nothing. The session ends, with `Unavailable`, only
-when no share could count any more.
+when no share could count any more. Whatever text it passes on is fit for a log.
 """
 
 import itertools
@@ -16,6 +16,7 @@ import msgspec
 
 from powsmith import __version__
 from powsmith.mining import headers
+from powsmith.mining.endpoint import quote
 from powsmith.mining.stratum import messages
 from powsmith.mining.stratum.messages import Extranonce, Job, Message, Notify, Reconnect
 from powsmith.mining.work import Refused, Share, Unavailable, Verdict
@@ -129,7 +130,7 @@ class Session:
             subject = "a line"
             try:
                 message = messages.read_message(bytes(line))
-                subject = message.method or "a reply"
+                subject = quote(message.method or "a reply", self._terms.password)
                 yield from self._handle(message)
                 self._heard = now
             except ValueError as error:
@@ -191,7 +192,7 @@ class Session:
             case "client.get_version":
                 self._send(id=message.id, result=AGENT, error=None)
             case "client.show_message":
-                yield Said(messages.read_text(message.params))
+                yield Said(quote(messages.read_text(message.params), self._terms.password))
             case "client.reconnect":
                 yield messages.read_reconnect(message.params)
             case method if method and message.params is not None:  # A reply may echo the method.
@@ -233,14 +234,14 @@ class Session:
                 self._subscribed(reply)
             case "mining.authorize":
                 if reply.result is not True:
-                    raise Refused(f"it refused the user or the password: {messages.read_refusal(reply)[1]}")
+                    raise Refused(f"it refused the user or the password: {self._refusal(reply)[1]}")
                 self._authorized = True
                 self._request("mining.extranonce.subscribe")
 
     def _subscribed(self, reply: Message) -> None:
         if reply.error or not reply.result:
             if self._subscribed_bare:
-                raise Unavailable(f"it refused the subscription: {messages.read_refusal(reply)[1]}")
+                raise Unavailable(f"it refused the subscription: {self._refusal(reply)[1]}")
             self._subscribed_bare = True
             self._ask("mining.subscribe")
             return
@@ -255,12 +256,16 @@ class Session:
             # Some pools read only integers here.
             self._request("mining.suggest_difficulty", difficulty if difficulty % 1 else int(difficulty))
 
+    def _refusal(self, reply: Message) -> tuple[int | None, str]:
+        code, reason = messages.read_refusal(reply)
+        return code, quote(reason, self._terms.password)
+
     def _judged(self, sent: _Sent, reply: Message) -> Iterator[Event]:
         if reply.result is True and not reply.error:
             self._rejected_in_a_row = 0
             yield Judged(sent.job, sent.share, Verdict.ACCEPTED)
             return
-        code, reason = messages.read_refusal(reply)
+        code, reason = self._refusal(reply)
         stale = code == _STALE or any(words in reason.lower() for words in _STALE_WORDS)
         yield Judged(sent.job, sent.share, Verdict.STALE if stale else Verdict.REJECTED, reason)
         self._rejected_in_a_row += not stale
