@@ -10,7 +10,7 @@ import wgpu
 from wgpu.backends.wgpu_native import ffi, lib
 
 from powsmith.compiler.layout import Status
-from powsmith.compiler.render.wgsl import WgslWriter
+from powsmith.compiler.render.wgsl import WgslWriter, constants
 from powsmith.devices import cards, host
 from powsmith.devices.base import Device
 from powsmith.devices.board import Board
@@ -107,15 +107,15 @@ class _Slot(Slot):
         self._request = ffi.new("WGPUBufferMapCallbackInfo *", request | {"userdata1": self._handle})
 
     def start(self, executable: Any, groups: int, threads: int, board: Board) -> None:
-        (pipeline, *memory), queue, size = executable, self._gpu.queue, len(board.results)
+        (pipeline, memory), queue, size = executable, self._gpu.queue, len(board.results)
         with _failures():
             queue.write_buffer(self._tasks, 0, board.tasks)
             queue.write_buffer(self._results, 0, board.results)
             encoder = self._gpu.create_command_encoder()
             work = encoder.begin_compute_pass()
             work.set_pipeline(pipeline)
-            for number, group in enumerate([self._group, *memory]):
-                work.set_bind_group(number, group)
+            work.set_bind_group(0, self._group)
+            work.set_bind_group(1, memory)
             work.dispatch_workgroups(groups)
             work.end()
             encoder.copy_buffer_to_buffer(self._results, 0, self._readable, 0, size)
@@ -160,7 +160,7 @@ class WebGpuDevice(PortableDevice):
             ),
             groups=limits["max-compute-workgroups-per-dimension"],
             buffer_bytes=min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 32),
-            buffers=min(limits["max-storage-buffers-per-shader-stage"] - 4, 96),
+            buffers=min(limits["max-storage-buffers-per-shader-stage"] - 5, 96),
             cores=8 * host.cores() if self.software else 1024 if shares_memory else 4096,
             shares_memory=shares_memory,
             int64=_wants_int64() and _INT64 in adapter.features,
@@ -186,12 +186,13 @@ class WebGpuDevice(PortableDevice):
     def build(self, text: str, buffers: Sequence[Any]) -> Any:
         gpu = self._gpu
         with _failures():
-            layouts = [_layout(gpu, ["storage"] * len(buffers))] if buffers else []
+            tables = gpu.create_buffer_with_data(data=constants(text) or bytes(4), usage=_USE.STORAGE)
+            layout = _layout(gpu, ["read-only-storage", *["storage"] * len(buffers)])
             pipeline = gpu.create_compute_pipeline(
-                layout=gpu.create_pipeline_layout(bind_group_layouts=[self._board_layout, *layouts]),
+                layout=gpu.create_pipeline_layout(bind_group_layouts=[self._board_layout, layout]),
                 compute={"module": gpu.create_shader_module(code=text), "entry_point": "search"},
             )
-            return [pipeline, *(_bind(gpu, layout, buffers) for layout in layouts)]
+            return pipeline, _bind(gpu, layout, [tables, *buffers])
 
     def slot(self, size: int) -> Slot:
         with _failures():

@@ -13,7 +13,6 @@ from powsmith.compiler.writer import Builtin, Space, Value, Writer
 # i is the immediate, and j what it leaves of the word's width.
 OPERATIONS = {
     Op.FETCH: "tasks[{0} + {i}]",
-    Op.TABLE: "{i}[{0}]",
     Op.ADD: "{0} + {1}",
     Op.SUB: "{0} - {1}",
     Op.MUL: "{0} * {1}",
@@ -84,9 +83,6 @@ class CLikeWriter(Writer):
         yield
         self._depth -= 1
         self.put("}")
-
-    def literals(self, values: Sequence[int], bits: int) -> str:
-        return ", ".join(self.constant(value, bits).text for value in values)
 
     def constant(self, value: int, bits: int) -> Value:
         if bits == 1:

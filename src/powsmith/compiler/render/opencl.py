@@ -13,6 +13,7 @@ from powsmith.compiler.writer import Value
 OPENCL = Dialect(
     operations=OPERATIONS
     | {
+        Op.TABLE: "{i}[{0}]",
         Op.BSWAP: "as_uint(as_uchar4({0}).wzyx)",
         Op.SELECT: "{0} ? {1} : {2}",
         Op.LOW: "as_uint2({0}).x",
@@ -55,7 +56,7 @@ class OpenClWriter(CLikeWriter):
         return "\n".join(
             [
                 *(
-                    f"__constant {OPENCL.types[bits]} {name}[] = {{{self.literals(values, bits)}}};"
+                    f"__constant {OPENCL.types[bits]} {name}[] = {{{', '.join(map(hex, values))}}};"
                     for (values, bits), name in self.tables.items()
                 ),
                 f"__kernel __attribute__((reqd_work_group_size({self.shape.threads}, 1, 1)))",

@@ -1,7 +1,8 @@
 """WGSL, for wgpu and for browsers. The entry point is `search`; dispatch it along x alone.
 
 Group 0 binds `tasks` (0) and `results` (1). A kernel for a machine with a multiplier pipe also has a uniform
-that holds 1 (2). With a scratchpad, group 1 binds the lanes' state (0) and the buffers (1 and up).
+that holds 1 (2). Group 1 binds the `constants` of a kernel that has tables (0), and with a scratchpad the
+lanes' state (1) and the buffers (2 and up).
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.layout import Header, Status
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.passes.pipes import ONE
-from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect
+from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect, Shape
 from powsmith.compiler.writer import Value
 
 # Standard WGSL has no 64-bit integers. wgpu adds them, with the feature "shader-int64".
@@ -36,6 +37,7 @@ WGSL = Dialect(
     barrier="workgroupBarrier();",
 )
 
+_CONSTANTS = "// Its bytes: "
 # Once a thread has used up its allowance of iterations, lavapipe ends every loop after one, without a word.
 _PROBE = f"""\
   var probe = 0u;
@@ -43,11 +45,31 @@ _PROBE = f"""\
   if (probe < 2u) {{ atomicStore(&results[{Status.CUT_SHORT}], 1u); }}"""
 
 
+def constants(source: str) -> bytes:
+    """What to bind as `constants`. Drivers copy a table that is written in the source for every thread."""
+    return bytes.fromhex(source.partition(_CONSTANTS)[2].partition("\n")[0])
+
+
 class WgslWriter(CLikeWriter):
     dialect = WGSL
-    _multiplies_by_one = False
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
+        self._multiplies_by_one = False
+        self._constants = b""
+        self._starts: dict[str, int] = {}
+
+    def _look_up(self, node: Node, index: Value) -> Value:
+        name, words = self.table(node), node.bits // 32
+        if name not in self._starts:
+            self._starts[name] = len(self._constants) // 4
+            self._constants += b"".join(entry.to_bytes(4 * words, "little") for entry in node.imm)
+        parts = [f"constants[{index.text} * {words}u + {self._starts[name] + k}u]" for k in range(words)]
+        return self.let(node.bits, WGSL.operations[Op.JOIN].format(*parts) if words == 2 else parts[0])
 
     def operation(self, node: Node, args: list[Value]) -> Value:
+        if node.op is Op.TABLE:
+            return self._look_up(node, args[0])
         if node.op is Op.FUNNEL:  # Shifting bits out of a literal is an error, though not out of a `let`.
             args = [self.read(arg) if arg.text[0].isdigit() else arg for arg in args]
         self._multiplies_by_one |= self.inputs[ONE] in args
@@ -70,14 +92,14 @@ class WgslWriter(CLikeWriter):
         if self._multiplies_by_one:
             yield "@group(0) @binding(2) var<uniform> uniform_one: u32;"
         if self.row_words:
-            yield "@group(1) @binding(0) var<storage, read_write> state: array<u32>;"
+            yield "@group(1) @binding(1) var<storage, read_write> state: array<u32>;"
             for k in range(self.shape.buffers):
-                yield f"@group(1) @binding({1 + k}) var<storage, read_write> pad{k}: array<vec4<u32>>;"
+                yield f"@group(1) @binding({2 + k}) var<storage, read_write> pad{k}: array<vec4<u32>>;"
         if self.row_table_words:
             yield f"var<workgroup> rows: array<vec4<u32>, {self.row_table_words // 4}>;"
-        for (values, bits), name in self.tables.items():
-            array = f"array<{WGSL.types[bits]}, {len(values)}>"
-            yield f"var<private> {name}: {array} = {array}({self.literals(values, bits)});"
+        if self._constants:
+            yield "@group(1) @binding(0) var<storage, read> constants: array<u32>;"
+            yield _CONSTANTS + self._constants.hex(" ", 4)
 
     def source(self) -> str:
         return "\n".join(
