@@ -30,15 +30,15 @@ _HELPERS = f"""
 """
 
 # The two take turns, so that both meet the same machine. nanocurrency counts up from nonce 0, so the work
-# that it finds tells how many hashes it did.
+# that it finds tells how many hashes it did: for this root 5.5 million, enough to hide its start-up.
 _NODE = f"""
     const first = await each(1, () => trivial("wasm"));
     const peer = peerUrl && (await import(peerUrl)).default, ours = [], theirs = [];
-    for (let turn = 0; turn < 5; turn++) {{
-        ours.push((await rate(700, {{ api: "wasm", effort: 1 }})).rate);
+    for (let turn = 0; turn < 4; turn++) {{
+        ours.push((await rate(1000, {{ api: "wasm", effort: 1 }})).rate);
         if (!peer) continue;
         const began = performance.now();
-        const work = await peer.computeWork(root, {{ workThreshold: "fffffc0000000000" }});
+        const work = await peer.computeWork("{5:064x}", {{ workThreshold: "fffffe0000000000" }});
         theirs.push((parseInt(work, 16) + 1) / (performance.now() - began) / 1e3);
     }}
     const validate = await each(5000, () => NanoPow.work_validate("{WORK_A}", root));
@@ -52,10 +52,10 @@ def _node(node: str, folder: Path) -> Iterator[Figure]:
     peer = (folder / "node_modules/nanocurrency/dist/nanocurrency.cjs.js").as_uri() if has_peer else None
     found = in_node(node, folder / "module", _HELPERS + _NODE, peerUrl=peer)
     ours = max(found["ours"])
-    yield Figure("Node, WebAssembly, one thread", ours, "MH/s", "best of 5")
+    yield Figure("Node, WebAssembly, one thread", ours, "MH/s", "best of 4")
     if has_peer:
         theirs = max(found["theirs"])
-        yield Figure("Node, npm nanocurrency, one thread", theirs, "MH/s", "best of 5, in turns with ours")
+        yield Figure("Node, npm nanocurrency, one thread", theirs, "MH/s", "best of 4, in turns with ours")
         yield Figure("Node, one thread, against nanocurrency", ours / theirs, "x")
     yield Figure("Node, WebAssembly, all cores", found["all"]["rate"], "MH/s", found["all"]["device"])
     yield Figure("Node, first work", found["first"], "ms", TRIVIAL)
@@ -73,8 +73,8 @@ def _chromium(executable: str, module: Path) -> Iterator[Figure]:
             tasks = main_thread_tasks(browser, page, partial(call, _HELPERS + start))
             if "error" in call(_HELPERS + "return trivial(api)"):
                 continue
-            longest, cpu = max(tasks)
-            yield Figure(f"Chromium, {name}, longest main-thread task", longest, "ms", f"{cpu:.1f} ms of CPU")
+            wall, cpu = map(max, zip(*tasks, strict=True))
+            yield Figure(f"Chromium, {name}, longest main-thread task", wall, "ms", f"by CPU time {cpu:.1f}")
             for effort in (1, None) if api == "wasm" else (None,):
                 found = call(_HELPERS + "return rate(1500, { api, effort })", effort=effort)
                 label = f"Chromium, {name}" + ", one thread" * bool(effort)

@@ -85,8 +85,11 @@ def main_thread_tasks(browser, page, action):
         action()
     finally:
         events = json.loads(browser.stop_tracing())["traceEvents"]
-    main = {(e["pid"], e["tid"]) for e in events if e.get("args", {}).get("name") == "CrRendererMain"}
-    tasks = [e for e in events if e["name"] == "RunTask" and (e["pid"], e["tid"]) in main and "tdur" in e]
+    # The browser draws its own interface in other renderers, which have main threads too.
+    [start] = [e for e in events if e["name"] == "TracingStartedInBrowser"]
+    ours = [e for e in events if e["pid"] == start["args"]["data"]["frames"][0]["processId"]]
+    [main] = {e["tid"] for e in ours if e.get("args", {}).get("name") == "CrRendererMain"}
+    tasks = [e for e in ours if e["name"] == "RunTask" and e["tid"] == main and "tdur" in e]
     return [(task["dur"] / 1000, task["tdur"] / 1000) for task in tasks]
 
 

@@ -128,7 +128,7 @@ def test_many_searches_at_once_each_get_their_own_work(node):
 
 
 def test_a_near_miss_in_the_low_bits_is_neither_returned_nor_a_fault(node):
-    """A near miss is one hash in 2^32, so launches are steered to start on one, and then just before it."""
+    """A near miss is one hash in 2^32, so launches are steered to start on one, then just before it."""
     before = f"""let calls = 0;
         crypto.getRandomValues = (words) => {{
             const work = ++calls < 20 ? 0x{WORK_A}n : 0x{WORK_A}n - 1000n;
@@ -137,8 +137,8 @@ def test_a_near_miss_in_the_low_bits_is_neither_returned_nor_a_fault(node):
         }}"""
     body = """
         const stop = new AbortController();
-        const missed = await NanoPow.work_generate(root, {
-            difficulty: BigInt(value) + 1n, signal: stop.signal, onProgress: () => calls > 40 && stop.abort() });
+        const onProgress = () => calls > 40 && stop.abort(), difficulty = BigInt(value) + 1n;
+        const missed = await NanoPow.work_generate(root, { difficulty, signal: stop.signal, onProgress });
         return [missed, await NanoPow.work_generate(root, { difficulty: BigInt(value) })];"""
     missed, exact = node(body, before=before, root=ROOT_A, value=str(VALUE_A))
     assert missed == {"error": "Cancelled"}

@@ -13,7 +13,7 @@ const LEAST_NONCES = 4096;
 /** A failure that trying again would only repeat. */
 export class Unfit extends Error {}
 
-/** Random, so that launches need no common counter: two would overlap about once in 2^32 pairs at worst. */
+/** Random, so that launches need no common counter: at worst, one pair in 2^32 overlaps. */
 function randomStart() {
   const [high, low] = crypto.getRandomValues(new Uint32Array(2));
   return (BigInt(high) << 32n) | BigInt(low >>> 1);
