@@ -31,6 +31,8 @@ def open_engine(device, **options):
     try:
         return Engine([device], threads=2, **options)
     except DeviceError as error:
+        if isinstance(error.__cause__, ImportError) and "powsmith" in str(error):
+            raise
         if device == "cuda":
             pytest.skip(str(error))
         return absent(f"{error} (Debian package {_PACKAGES.get(device)})")

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import math
+import sys
 import threading
 from concurrent import futures
 
@@ -141,6 +142,8 @@ def test_a_callback_gets_each_solution_once_and_off_the_device_s_thread(engine):
 def test_a_callback_that_raises_ends_only_its_search(engine):
     with pytest.raises(ZeroDivisionError):
         engine.scan(job(2), on_solution=lambda _: 1 / 0).wait()
+    with pytest.raises(SystemExit):
+        engine.scan(job(2), on_solution=sys.exit).wait(60)
     assert nonces_of(engine.scan(job(2), nonces=range(99)).wait()) == solving(job(2), range(99))
 
 

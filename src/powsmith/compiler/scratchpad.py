@@ -22,6 +22,7 @@ class Scratchpad:
         self.gap, self.team = gap, team
         self._effects: list[Node] | None = None
         self._numbers = count()
+        self.row_words = 0
 
     def sweep(
         self, going: Callable[[Word, list[Word]], Word], body: Body, state: Sequence[Word]
@@ -55,6 +56,10 @@ class Scratchpad:
     def _effect(self, op: Op, when: Word | None, row: Word, words: Sequence[Word]) -> Node:
         if self._effects is None:
             raise PuzzleError("the scratchpad can be used only inside its sweep()")
+        if op is not Op.PREFETCH:
+            self.row_words = self.row_words or len(words)
+            if not words or len(words) != self.row_words or len(words) * self.team % 16:
+                raise PuzzleError("a scratchpad's rows must all be of one size, a multiple of 16 words")
         args = (u32(0) == 0 if when is None else when, row, *words)
         node = Node(op, 0, tuple(word.node for word in args), next(self._numbers), LANE | loop_bit(0))
         self._effects.append(node)

@@ -16,6 +16,14 @@ def _interpreted(job: Job, row: int, nonce: int) -> bytes:
     return job.puzzle.interpret(piece.data, piece.row_data, row, nonce)
 
 
+def _small(job: Job) -> Job:
+    """What a kernel that has just been built is first run on."""
+    small = job.rehearsal or job
+    if job.puzzle.needs_pad and small.pad_rows < 1:
+        raise PuzzleError(f"{job.puzzle.name} uses a scratchpad: give its Job the size, as pad_rows")
+    return small
+
+
 class Checker:
     def __init__(self, limits: Callable[[], Limits]) -> None:
         self._limits = limits
@@ -59,7 +67,7 @@ class Checker:
         key = (job.puzzle, job.pad_rows)
         with self._building:
             if key not in self._references:
-                reference, small = SingleHash(*key, self._limits()), job.rehearsal or job
+                reference, small = SingleHash(*key, self._limits()), _small(job)
                 nonce, digest = small.known or (
                     0,
                     small.check(0, 0) if small.check else _interpreted(small, 0, 0),
@@ -109,7 +117,7 @@ class Checker:
 
     def prove(self, program: Program, job: Job) -> None:
         """The device must find exactly the better half of some nonces that the host has hashed."""
-        job = job.rehearsal or job
+        job = _small(job)
         puzzle = job.puzzle
         area = Area(0, min(job.rows, program.max_rows, 3), 0, min(puzzle.nonces, 67), False)
         attempts = [(row, nonce) for row in range(area.rows) for nonce in range(area.nonces)]

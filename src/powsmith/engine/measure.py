@@ -10,7 +10,7 @@ _RAMP_SECONDS = 0.25  # For launches to grow to their full size, and clocks to r
 
 
 def rates(engine: Engine, job: Job, seconds: float) -> dict[str, float]:
-    """By device name. Each rate runs from the end of one launch or batch to the end of another."""
+    """By name as for --device. Each rate runs from the end of one launch or batch to the end of another."""
     engine.warm(job)
     drivers = engine.working_on(job)
     began = time.perf_counter()
@@ -31,7 +31,8 @@ def rates(engine: Engine, job: Job, seconds: float) -> dict[str, float]:
                 elif began < now < began + _RAMP_SECONDS:
                     marks[driver] = now, hashes
                 elif now > since + seconds and hashes > before:
-                    measured[driver.device.name] = (hashes - before) / (now - since)
+                    name = driver.device.fleet or driver.device.name
+                    measured[name] = measured.get(name, 0) + (hashes - before) / (now - since)
                     del marks[driver]
     finally:
         for search in searches:

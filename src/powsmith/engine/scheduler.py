@@ -102,7 +102,7 @@ class Scheduler:
                 for solution in found:
                     if not search.done():
                         search.on_solution(solution)
-            except Exception as error:
+            except BaseException as error:  # Even `sys.exit`, which would end the thread that checks for all.
                 return search.end(error)
         with self.changed:
             if not search.on_solution:

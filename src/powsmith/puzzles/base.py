@@ -60,15 +60,16 @@ class Puzzle:
         higher_wins: bool = False,
         row_size: int = 0,
     ) -> None:
-        if digest_size < 4 or row_size % 4 or not 0 < nonces <= 1 << 64:
+        if not 4 <= digest_size <= 64 or row_size % 4 or not 0 < nonces <= 1 << 64:
             raise PuzzleError(
-                "a puzzle needs a digest of 4 bytes or more, rows of whole words, 1 to 2^64 nonces"
+                "a puzzle needs a digest of 4 to 64 bytes, rows of whole words, 1 to 2^64 nonces"
             )
         is_little(order)
         self.name, self.hash, self.nonces = name, hash, nonces
         self.order: Order = order
         self.data_size, self.digest_size, self.row_size = data_size, digest_size, row_size
         self.higher_wins = higher_wins
+        self.needs_pad = False  # Known once it has been traced.
 
     def __repr__(self) -> str:
         return f"<Puzzle {self.name}>"
@@ -83,7 +84,7 @@ class Puzzle:
         """The graph of the deciding word (the top 32 bits of `score`), or of the whole digest."""
         with native.using(features):
             try:
-                result = self.hash(Attempt(self, Scratchpad(gap, team)))
+                result = self.hash(Attempt(self, pad := Scratchpad(gap, team)))
             except PuzzleError:
                 raise
             except Exception as error:  # It must not count against the device that asked for the kernel.
@@ -91,6 +92,7 @@ class Puzzle:
                     f"the hash of {self.name} raised {type(error).__name__}: {error}. It runs on traced "
                     "values, not ints and bytes: use words, Bytes.of() and the hashes of powsmith.api"
                 ) from error
+        self.needs_pad = bool(pad.row_words)
         if not isinstance(result, Bytes) or len(result) != self.digest_size:
             raise PuzzleError(
                 f"the hash of {self.name} must return Bytes of digest_size ({self.digest_size}): "
@@ -184,6 +186,8 @@ class Job:
                 f"a job of {puzzle.name} needs {puzzle.data_size} bytes of data, "
                 f"and {puzzle.row_size} bytes of table for each of 1 to 2^32 rows"
             )
+        if rehearsal and (rehearsal.puzzle is not puzzle or rehearsal.pad_rows > pad_rows):
+            raise PuzzleError("a rehearsal runs in the job's place: it needs its puzzle, and no more pad_rows")
         self.puzzle, self.data, self.target, self.check = puzzle, data, target, check
         self.rows, self.table, self.pad_rows = rows, table, pad_rows
         self.rehearsal, self.known = rehearsal, known

@@ -1,0 +1,84 @@
+"""Signals, pipes and terminals."""
+
+import os
+import re
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from tests.support import POWSMITH, wait_until
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs signals and pseudo-terminals")
+
+CPU = ["--device", "cpu", "--threads", "1"]
+ENDLESS = ["scan", "nano", "11" * 32, "--target", "f" * 16, *CPU]
+FLOOD = ["scan", "nano", "11" * 32, "--target", "8" + "0" * 15, *CPU]
+MEMORY_HARD = [
+    "grind",
+    "-a",
+    "scrypt-jane",
+    "07" + "00" * 75 + "ffff001d" + "00" * 4,
+    "--memory",
+    "256M",
+    *CPU,
+]
+
+
+@contextmanager
+def started(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
+    def as_in_a_terminal():  # A shell's background jobs, such as a test run, inherit SIGINT ignored.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    options = {"env": os.environ | {"TERM": "xterm"}, "preexec_fn": as_in_a_terminal}
+    with subprocess.Popen([*POWSMITH, *arguments], stdout=stdout, stderr=stderr, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "number"),
+    [(ENDLESS, signal.SIGINT), (ENDLESS, signal.SIGTERM), (MEMORY_HARD, signal.SIGINT)],
+    ids=["Ctrl-C", "SIGTERM", "Ctrl-C at N-factor 21"],
+)
+def test_a_signal_ends_long_work_and_a_pipe_gets_no_progress(arguments, number):
+    with started(arguments) as process:
+        wait_until(lambda: psutil.Process(process.pid).cpu_times().user > 1.5, 200)
+        process.send_signal(number)
+        assert (*process.communicate(timeout=100), process.returncode) == (b"", b"", 128 + number)
+
+
+def test_a_reader_that_leaves_ends_the_scan():
+    with started(FLOOD) as process:
+        assert process.stdout.readline().strip().isdigit()
+        process.stdout.close()
+        assert process.wait(100) == 1
+        assert len(process.stderr.readlines()) <= 1
+
+
+@pytest.mark.parametrize(("redirection", "cause"), [(">&-", "closed"), (">/dev/full", "No space left")])
+def test_output_that_cannot_be_written_is_an_error(redirection, cause):
+    if not os.access("/dev/full", os.W_OK):
+        pytest.skip("there is no /dev/full")
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", *POWSMITH, "hash", "sha256d", "00"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert cause in line
+
+
+def test_a_terminal_shows_progress_and_gets_its_cursor_back():
+    screen, terminal = os.openpty()
+    with started(ENDLESS, stderr=terminal) as process, os.fdopen(screen, "rb", 0) as reader:
+        os.close(terminal)
+        shown = b""
+        while not re.search(rb"H/s, .* elapsed, .* expected", shown):
+            shown += reader.read(4096)
+        process.send_signal(signal.SIGINT)
+        while b"\x1b[?25h" not in shown:
+            shown += reader.read(4096)
+        assert (process.stdout.read(), process.wait(100)) == (b"", 130)

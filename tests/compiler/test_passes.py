@@ -1,0 +1,109 @@
+"""Tracing means what plain numbers do, and no pass changes what the interpreter gives."""
+
+import random
+from functools import cache
+
+import pytest
+
+from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, ordered
+from powsmith.compiler.interpreter import interpret
+from powsmith.compiler.passes import Machine, optimise, passes
+from powsmith.compiler.passes.pipes import ONE
+from powsmith.compiler.passes.rewrite import share
+from powsmith.compiler.words import Word
+from powsmith.puzzles import algorithms
+from tests.compiler.graphs import NUMBERS, WORDS, Number, edgy, function
+
+SEEDS = range(80)
+INPUTS = {f"{stage}/{half}": stage for stage in (JOB, LANE, STEP) for half in range(3)}
+EVERYTHING = Machine(wide=False, ternary=True, rotate_add=True, multiplier_pipe=True, dot_load=5)
+MACHINES = {
+    "plain": Machine(),
+    "ternary": Machine(ternary=True),
+    "pairs": Machine(wide=False, wide_add=False),
+    "everything": EVERYTHING,
+}
+
+
+def arguments(kind, words):
+    """A word of each width for each stage."""
+    return [word for k in range(0, 9, 3) for word in (words[k], kind.join(words[k + 1], words[k + 2]))]
+
+
+@cache
+def case(seed):
+    """A graph's roots, and some inputs with the results that plain numbers give."""
+    words = [Word(Node(Op.INPUT, 32, (), name, stage)) for name, stage in INPUTS.items()]
+    chance, trials = random.Random(seed), []
+    for _ in range(3):
+        inputs = {name: edgy(chance, 32) for name in INPUTS}
+        numbers = arguments(NUMBERS, [Number(value, 32) for value in inputs.values()])
+        trials.append((inputs | {ONE: 1}, [result.value for result in function(seed, NUMBERS, numbers)]))
+    return [word.node for word in function(seed, WORDS, arguments(WORDS, words))], trials
+
+
+def assert_preserves(transform):
+    for seed in SEEDS:
+        roots, trials = case(seed)
+        changed = transform(roots)
+        for inputs, results in trials:
+            assert interpret(changed, inputs) == results, f"seed {seed}"
+
+
+def test_the_interpreter_agrees_with_plain_numbers():
+    assert_preserves(lambda roots: roots)
+
+
+def test_the_graphs_have_every_operation_that_a_hash_can_write_and_every_stage():
+    nodes = [node for seed in SEEDS for node in ordered(case(seed)[0])]
+    written = "add sub mul div and or xor not shl shr rotr bswap eq lt select low high join table loop"
+    assert {node.op for node in nodes} >= set(written.split())
+    assert {node.stage & 7 for node in nodes} == set(range(8))
+
+
+@pytest.mark.parametrize("name", passes(EVERYTHING))
+def test_each_pass_alone_preserves_meaning_and_does_something(name):
+    transform, differences = passes(EVERYTHING)[name], []
+
+    def listing(roots):
+        return [(node.op, node.imm) for node in ordered(roots)]
+
+    def noted(roots):
+        before = share(roots)
+        after = transform(before)
+        differences.append(listing(share(after)) != listing(share(before)))
+        return after
+
+    assert_preserves(noted)
+    assert sum(differences) > len(SEEDS) // 8
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_all_passes_in_order_preserve_meaning(machine):
+    assert_preserves(lambda roots: optimise(roots, MACHINES[machine]))
+
+
+def test_a_rotation_that_cancels_itself_is_not_factored_as_one():
+    x = Word(Node(Op.INPUT, 32, (), "x", LANE))
+    roots = [((x.rotr(3) ^ x.rotr(8) ^ x.rotr(3)) + x).node, ((x.rotr(9) ^ x.rotr(1) ^ x.rotr(9)) + x).node]
+    factored = passes(EVERYTHING)["factor rotations"](share(roots))
+    assert interpret(factored, {"x": 0x1200}) == [0x1212, 0x1B00]
+
+
+def test_splitting_leaves_no_64_bit_work():
+    for seed in SEEDS:
+        wide = [node for node in ordered(optimise(case(seed)[0], MACHINES["pairs"])) if node.bits == 64]
+        assert {node.op for node in wide} <= {Op.JOIN, Op.CONST}, f"seed {seed}"
+
+
+def per_hash(algorithm):
+    roots = optimise(algorithms.sample(algorithm).puzzle.trace().outputs, Machine(ternary=True))
+    return sum(node.stage | JOB == roots[0].stage | JOB for node in ordered(roots))
+
+
+def test_the_passes_derive_the_miners_tricks():
+    """A whole compression is 1,570 such operations, and its schedule 480 of them."""
+    fixed, rolling, webcash = map(per_hash, ["sha256d", "sha256d+roll", "webcash"])
+    assert fixed < 2900
+    assert rolling < fixed - 400
+    assert webcash < 1090

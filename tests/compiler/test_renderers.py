@@ -1,0 +1,44 @@
+"""Random graphs give on every device what they give on plain numbers."""
+
+import pytest
+
+from powsmith.compiler.loops import repeat
+from powsmith.compiler.message import Bytes
+from powsmith.compiler.words import u32
+from powsmith.engine import Engine
+from powsmith.puzzles import Job, Puzzle
+from tests.compiler import graphs
+from tests.devices.support import TARGETS, assert_healthy, engines_on
+
+
+def check_random_puzzle(engine, seed):
+    rows = 5 * (seed % 2)
+    job, nonces = graphs.job(seed, rows, 2**31), range(2**32 - 9, 2**32 + 12)
+    expected = [(row, nonce) for row in range(job.rows) for nonce in nonces if job.check(row, nonce)[0] < 128]
+    assert [solution[:2] for solution in engine.scan(job, nonces=nonces).wait()] == expected, f"seed {seed}"
+
+
+def test_an_inner_loop_that_meets_the_nonce_only_through_an_outer_loop_s_variable():
+    def outer(_, state):
+        return repeat(3, lambda index, total: [total[0] * 5 + state[0] + index], [u32(1)])
+
+    def check(_, x):
+        for _ in range(2):
+            x = (125 + 31 * x + 7) % 2**32
+        return x.to_bytes(4, "little")
+
+    def hash(attempt):
+        return Bytes.of(repeat(2, outer, [attempt.nonce]), "little")
+
+    job = Job(Puzzle("nested", hash, data_size=0, digest_size=4), b"", 2**31, check)
+    with Engine("cpu", threads=1) as engine:
+        found = engine.scan(job, nonces=range(99)).wait()
+    assert [solution.nonce for solution in found] == [x for x in range(99) if check(0, x)[0] < 128]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_graphs(target):
+    with engines_on(target) as engines:
+        for seed in range(4):
+            check_random_puzzle(engines(), seed)
+        assert_healthy(engines())
