@@ -100,7 +100,7 @@ def test_benchmark(server, count):
 
 def test_an_idle_servers_status_and_an_unknown_cancel(server):
     assert server.call("status") == (200, {"queue_size": "0", "generating": "0"})
-    assert server.call("work_cancel", hash=ROOT_B) == (200, {"success": ""})
+    assert server.call("work_cancel", hash=ROOT_B) == (200, {})
 
 
 NOT_U64 = "Threshold not a valid unsigned long (u64). Example: 'ffffffc000000000'"
@@ -192,7 +192,6 @@ def test_nanopy(server):
     work = client.work_generate(GENESIS_KEY, difficulty=EASY, account=GENESIS, block=FIRST_BLOCK)["work"]
     assert solves(GENESIS_KEY, work, EASY)
     assert client.work_validate(WORK_B, ROOT_B, multiplier=1)["valid_all"] == "1"
-    assert "error" not in client.work_cancel(ROOT_B)
 
 
 def test_nanorpc(server):

@@ -106,7 +106,7 @@ def test_the_cache_answers_only_what_its_work_is_enough_for(server, root):
 
 
 def test_precached_work_is_answered_from_the_cache(server, root):
-    assert server.call("work_precache", hash=root, difficulty=EASY) == (200, {"success": ""})
+    assert server.call("work_precache", hash=root, difficulty=EASY) == (200, {})
     server.await_searches(0)
     hits = server.metric("nano_cache_hits_total")
     assert solves(root, server.call("work_generate", hash=root, difficulty=EASY)[1]["work"], EASY)

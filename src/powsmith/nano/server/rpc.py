@@ -257,8 +257,3 @@ class Protocol:
     def status(searches: int) -> Reply:
         """The original leaves its one running job out of `queue_size`."""
         return {"queue_size": str(max(searches - 1, 0)), "generating": _flag(searches)}
-
-    @staticmethod
-    def accepted() -> Reply:
-        """The node's answer to `work_cancel`. The original's is `{}`, which nanopy rejects."""
-        return {"success": ""}

@@ -114,7 +114,9 @@ class Service:
             error = "Hung up" if isinstance(failure, asyncio.CancelledError | ConnectionError) else "Failed"
             raise
         finally:
-            self._record(request, action, command, error, time.perf_counter() - started)
+            # After the reply has been written, so that the caller does not wait for the log.
+            wait = time.perf_counter() - started
+            asyncio.get_running_loop().call_soon(self._record, request, action, command, error, wait)
         if grant:
             response.headers.update({"Access-Control-Allow-Origin": grant, "Vary": "Origin"})
         return response
@@ -148,10 +150,10 @@ class Service:
                 return protocol.generated(root, await scheduler.generate(root, threshold))
             case rpc.Precache(root, threshold):
                 scheduler.precache(root, threshold)
-                return protocol.accepted()
+                return {}
             case rpc.Cancel(root):
                 scheduler.cancel(root)
-                return protocol.accepted()
+                return {}
             case rpc.Validate():
                 return protocol.validated(command)
             case rpc.Benchmark():
