@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from powsmith.compiler.graph import LANE, MEANING, STEP, Node, Op, ordered
+from powsmith.compiler.graph import LANE, MEANING, OUTSIDE_LOOPS, STEP, Node, Op, ordered
 from powsmith.compiler.passes import Machine, passes
 from powsmith.compiler.passes.rewrite import share
 
@@ -12,8 +12,8 @@ _FREE = (Op.LOW, Op.HIGH, Op.JOIN)
 
 def _count(roots: Sequence[Node], stages: int) -> Counter[Op]:
     """Operations that depend on all of `stages`. A loop's body counts once."""
-    nodes = [node for node in ordered(roots) if node.op in MEANING and node.op not in _FREE]
-    return Counter(node.op for node in nodes if node.stage & stages == stages or node.stage >= 8)
+    early = {node for node in ordered(roots) if node.stage <= OUTSIDE_LOOPS and ~node.stage & stages}
+    return Counter(node.op for node in ordered(roots, early) if node.op in MEANING and node.op not in _FREE)
 
 
 def census(roots: Sequence[Node], machine: Machine) -> Iterator[tuple[str, Counter[Op]]]:
