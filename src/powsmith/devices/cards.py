@@ -23,6 +23,11 @@ def vendor(reported: int, name: str) -> int:
     return reported if reported in _MAKERS else next(named, reported)
 
 
+def warp(maker: int) -> int:
+    """Threads that run in step, or a multiple of that."""
+    return 64 if maker == AMD else 32
+
+
 def duplicates(cards: Iterable[tuple[object, object]]) -> Iterator[bool]:
     """Given makers and drivers: whether an earlier driver saw that maker's cards. Twin cards stay apart."""
     first: dict[object, object] = {}

@@ -102,10 +102,11 @@ class OpenClDevice(PortableDevice):
         self.traits = Traits(
             identity=f"{model} {driver} {handle.driver_version} {handle.max_compute_units}",
             threads=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
-            groups=1 << 20,
+            groups=1 << (8 if self.software else 20),  # PoCL compiles a kernel again for a large grid.
             buffer_bytes=handle.max_mem_alloc_size,
             buffers=min(16, max(1, handle.global_mem_size // handle.max_mem_alloc_size + 1)),
             cores=handle.max_compute_units * (8 if self.software else _UNIT_CORES.get(self.vendor, 64)),
+            unit=1 if self.software else cards.warp(self.vendor),
             shares_memory=shares_memory,
             int64=handle.profile == "FULL_PROFILE" or "cles_khr_int64" in handle.extensions,
         )
@@ -136,10 +137,11 @@ class OpenClDevice(PortableDevice):
         buffer.release()
 
     def build(self, text: str, buffers: Sequence[Any]) -> Any:
+        # Optimising the longest kernels for a CPU takes PoCL ten times as long as the rest of the build.
+        hurried = self.software and bool(buffers) and text.count("\n") > 20_000
         with _failures():
-            program = cl.Program(self._context, text).build(
-                ["-w"], cache_dir=str(cache.directory() / "opencl")
-            )
+            program = cl.Program(self._context, text)
+            program.build(["-w", *["-cl-opt-disable"] * hurried], cache_dir=str(cache.directory() / "opencl"))
             kernel = cl.Kernel(program, "search")
             for index, argument in enumerate([_ONE, *buffers], 2):
                 kernel.set_arg(index, argument)

@@ -3,10 +3,10 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from math import gcd, prod
+from math import gcd
 from typing import Any, NamedTuple
 
-from powsmith.compiler.graph import Op, loop_parts
+from powsmith.compiler.graph import Node, Op, loop_parts, ordered
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.render import render
@@ -22,6 +22,8 @@ from powsmith.puzzles import Puzzle
 
 _RESERVE = 768 << 20  # Left for the display, the driver and the lanes' state.
 _SLOT_BYTES = 1 << 17
+# Seconds between looks at a launch. The card idles through the last nap unless another launch follows.
+_NAP_LEAST, _NAP_ALONE, _NAP_FOLLOWED = 5e-5, 8e-4, 2e-3
 
 
 class Traits(NamedTuple):
@@ -33,6 +35,7 @@ class Traits(NamedTuple):
     buffer_bytes: int
     buffers: int  # That one launch may have for its scratchpad.
     cores: int  # Threads that compute at once, or a guess.
+    unit: int  # Threads that run in step.
     shares_memory: bool  # With the host.
     int64: bool = True
     iterations: int | None = None  # Of all a thread's loops in one launch, if the driver limits them.
@@ -58,6 +61,7 @@ class PortableDevice(Device):
 
     def __init__(self) -> None:
         self._free_slots: list[Slot] = []
+        self._newest: Slot | None = None
 
     @abstractmethod
     def open(self) -> None:
@@ -106,10 +110,9 @@ class PortableDevice(Device):
 
     def appetite(self) -> Appetite:
         traits, card = self.traits, self.nvidia_card()
-        unit = 8 if self.software else 64 if self.vendor == cards.AMD else 32
-        busy = -(-((card and card.cores) or traits.cores) // unit) * unit
+        busy = -(-((card and card.cores) or traits.cores) // traits.unit) * traits.unit
         caps = {"buffer_bytes": traits.buffer_bytes, "buffers": traits.buffers}
-        return Appetite(unit, busy, 4 * busy, 0.9, 8e-7, overlap=1.12, store=5.5, **caps)
+        return Appetite(traits.unit, busy, 4 * busy, 0.9, 8e-7, overlap=1.12, store=5.5, **caps)
 
     def load(self, puzzle: Puzzle, pad_rows: int, limits: Limits) -> Program:
         self.open()
@@ -133,27 +136,30 @@ class PortableDevice(Device):
         if not slot or slot.size < size:
             slot = self.slot(max(2 * size, _SLOT_BYTES))
         slot.start(executable, groups, threads, board)
-        started = time.perf_counter()
+        started, self._newest = time.perf_counter(), slot
 
         def wait() -> None:
             # Naps grow with the launch's age, so a short one is seen soon and a long one costs few.
+            longest = _NAP_ALONE if slot is self._newest else _NAP_FOLLOWED
             while not slot.collect(board):
-                time.sleep(min(max((time.perf_counter() - started) / 8, 5e-5), 1.5e-3))
+                time.sleep(min(max((time.perf_counter() - started) / 8, _NAP_LEAST), longest))
             self._free_slots.append(slot)
 
         return Run(wait)
 
     def close(self) -> None:
-        self._free_slots.clear()
+        self._free_slots, self._newest = [], None
 
 
 def _iterations(kernel: Kernel) -> int:
-    """A generous count of the iterations of one hash's counted loops."""
+    """About how many iterations one hash's counted loops make. A count that the job sets is guessed."""
     loops = [node for node in kernel.nodes if node.op is Op.LOOP]
-    trips = {node: count.imm if (count := loop_parts(node)[0]).op is Op.CONST else 4 for node in loops}
-    longest = [max(trips[node] for node in loops if node.imm[0] == k) for k in {n.imm[0] for n in loops}]
-    depth = len(longest)
-    return sum(trips.values()) + 2 * len(loops) if depth < 2 else len(loops) * prod(n + 2 for n in longest)
+    made: dict[Node, int] = {}
+    for loop in loops:  # A loop comes after those within it.
+        count, _, body, _ = loop_parts(loop)
+        within = sum(made[node] for node in ordered(body) if node in made and node.imm[0] == loop.imm[0] + 1)
+        made[loop] = ((count.imm if count.op is Op.CONST else 8) + 1) * (1 + within)
+    return sum(made.values())
 
 
 class PortableProgram(LocalProgram):
@@ -203,9 +209,8 @@ class PadProgram(PortableProgram):
         if iterations := device.traits.iterations:
             self.max_steps = iterations // 4
             self.max_nonces = self.lanes * max(1, iterations // (4 * (self._per_hash + 16)))
-        if (
-            plan.gap > Scratchpad.LOCKSTEP_GAP
-        ):  # Lanes end at different times, and with no vote would run their next hashes apart.
+        if plan.gap > Scratchpad.LOCKSTEP_GAP:
+            # Lanes end at different times, and with no vote would run their next hashes apart.
             self.max_nonces = self.lanes
 
     def _buffers(self, state_words: int) -> list[Any]:

@@ -81,9 +81,9 @@ _mapped: dict[int, str] = {}  # By buffer, once its mapping has ended: why it fa
 
 @ffi.callback("void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)")  # type: ignore[untyped-decorator]
 def _on_mapped(status: int, message: Any, buffer: Any, _: Any) -> None:
-    reason = ffi.string(message.data, message.length).decode(errors="replace") if message.data else ""
-    failed = status != lib.WGPUMapAsyncStatus_Success
-    _mapped[int(ffi.cast("uintptr_t", buffer))] = (reason or f"status {status}") if failed else ""
+    said = ffi.string(message.data, min(message.length, 1000)) if message.data else b""
+    failure = f"{said.decode(errors='replace')} (status {status})"
+    _mapped[int(ffi.cast("uintptr_t", buffer))] = "" if status == lib.WGPUMapAsyncStatus_Success else failure
 
 
 class _Slot(Slot):
@@ -131,6 +131,8 @@ class _Slot(Slot):
             return False
         if failure:
             raise DeviceError(f"its results cannot be read: {failure}")
+        with _failures():  # A lost device drops its buffers. This then raises, where reading would abort.
+            self._gpu.queue.write_buffer(self._tasks, 0, bytes(4))
         board.results[:] = ffi.buffer(lib.wgpuBufferGetConstMappedRange(self._handle, 0, size), size)
         lib.wgpuBufferUnmap(self._handle)
         if board.results[4 * Status.CUT_SHORT]:
@@ -159,9 +161,10 @@ class WebGpuDevice(PortableDevice):
                 limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
             ),
             groups=limits["max-compute-workgroups-per-dimension"],
-            buffer_bytes=min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 32),
+            buffer_bytes=min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 31),
             buffers=min(limits["max-storage-buffers-per-shader-stage"] - 5, 96),
             cores=8 * host.cores() if self.software else 1024 if shares_memory else 4096,
+            unit=8 if self.software else cards.warp(self.vendor),
             shares_memory=shares_memory,
             int64=_wants_int64() and _INT64 in adapter.features,
             iterations=65535 if "llvmpipe" in info["device"] else None,

@@ -1,0 +1,336 @@
+"""What only OpenCL and WebGPU have to cope with: caps on buffers and grids, compilers, several drivers."""
+
+import hashlib
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from powsmith.compiler.loops import repeat
+from powsmith.compiler.message import Bytes
+from powsmith.compiler.words import halves, lookup, u64
+from powsmith.devices import Limits, Slice, cards, registry, tuning
+from powsmith.engine import Engine
+from powsmith.errors import DeviceError, NotEnoughMemory
+from powsmith.puzzles import Puzzle, algorithms, nano
+from tests.devices import oracles
+from tests.devices.support import assert_healthy
+from tests.support import absent
+
+ROOT, HEADER = hashlib.sha256(b"root").digest(), bytes(range(84))
+THRESHOLD = 0xFF << 56
+PACKAGES = {"opencl": "pocl-opencl-icd", "webgpu": "mesa-vulkan-drivers"}
+
+
+def find(backend):
+    try:
+        return registry.named([backend])[0]
+    except DeviceError as error:
+        return absent(f"{error} (Debian package {PACKAGES[backend]})")
+
+
+@pytest.fixture(params=["opencl", "webgpu"])
+def device(request):
+    device = find(request.param)
+    yield device
+    device.close()
+
+
+@pytest.fixture
+def lavapipe():
+    device = find("webgpu")
+    if not device.traits.iterations:
+        pytest.skip("this driver does not limit loops")
+    yield device
+    device.close()
+
+
+def small(name, word):
+    """A puzzle that compiles at once. `word` gives its deciding word."""
+    return Puzzle(name, lambda attempt: Bytes.of([word(attempt)], "big"), data_size=4, digest_size=4)
+
+
+SCATTER = small("scatter", lambda attempt: attempt.nonce * 0x9E3779B1)
+
+
+def scattered(nonces, bound):
+    return [nonce for nonce in range(nonces) if nonce * 0x9E3779B1 % 2**32 <= bound]
+
+
+def piece(nonces, bound, data=0):
+    return Slice(data.to_bytes(4, "little"), b"", 0, bound, False, 0, 1, 0, nonces)
+
+
+def hits(launch):
+    [outcome] = launch.wait()
+    assert outcome.complete
+    return sorted(nonce for _, nonce in outcome.hits)
+
+
+# Scratchpads
+
+
+def test_a_scratchpad_is_split_where_buffers_are_capped(device):
+    n, nonces, target = 64, range(100), 1 << 255
+    # The cap is no multiple of a lane, and the last buffer is only partly used.
+    device.traits = device.traits._replace(buffer_bytes=7 * 128 * n + 4000, buffers=5, unit=8, cores=32)
+    job = algorithms.header_job("scrypt-jane:5", HEADER, target)
+    digests = {nonce: oracles.scrypt_jane(oracles.with_nonce(HEADER, nonce), n) for nonce in nonces}
+    sizes, allocate = [], device.allocate
+    device.allocate = lambda size: sizes.append(size) or allocate(size)
+    with Engine([device], lookup_gap=1) as engine:
+        found = engine.scan(job, nonces=nonces).wait()
+        assert_healthy(engine)
+    assert [s.nonce for s in found] == [k for k in nonces if int.from_bytes(digests[k], "little") <= target]
+    assert sizes[1:] == [7 * 128 * n] * 4 + [4 * 128 * n]
+
+
+def test_a_lane_larger_than_any_buffer_is_refused_with_the_cap(device):
+    device.traits = device.traits._replace(buffer_bytes=1 << 16, buffers=4)
+    job = algorithms.header_job("scrypt-jane:9", HEADER, 0)
+    with pytest.raises(NotEnoughMemory, match="only in 4 buffers of 64"):
+        device.load(job.puzzle, job.pad_rows, Limits(lookup_gap=1))
+
+
+def test_a_failed_allocation_gives_back_the_earlier_buffers(device):
+    device.traits = device.traits._replace(buffer_bytes=1 << 20, buffers=4, cores=32)
+    job, held = algorithms.header_job("scrypt-jane:9", HEADER, 0), []
+    allocate, release = device.allocate, device.release
+
+    def scarce(size):
+        if len(held) == 2:
+            raise NotEnoughMemory("taken by another program")
+        held.append(allocate(size))
+        return held[-1]
+
+    device.allocate, device.release = scarce, lambda buffer: release(held.pop(held.index(buffer)))
+    with pytest.raises(NotEnoughMemory, match="another program"):
+        device.load(job.puzzle, job.pad_rows, Limits(lookup_gap=1))
+    assert not held
+
+
+def test_an_nvidia_card_is_planned_from_its_own_free_memory(device, monkeypatch):
+    twins = [cards.NvidiaCard("twin", f"0000:0{k}:00.0", 1024, k << 30) for k in (2, 4)]
+    monkeypatch.setattr(cards, "nvidia_cards", lambda: twins)
+    device.software, device.vendor = False, cards.NVIDIA
+    device.traits = device.traits._replace(shares_memory=False)
+    monkeypatch.setattr(device, "_handle", SimpleNamespace(global_mem_size=8 << 30), raising=False)
+    device.pci = twins[1].pci
+    assert 3 << 30 <= device.free_memory(None) < 4 << 30
+    device.pci = None  # It may be either.
+    assert 1 << 30 <= device.free_memory(64 << 30) < 2 << 30
+
+
+# Grids and loops
+
+
+def test_a_slice_larger_than_the_largest_grid_is_searched_whole(device):
+    device.traits = device.traits._replace(threads=16, groups=3)
+    program = device.load(SCATTER, 0, Limits())
+    assert program.lanes <= 48
+    assert hits(program.launch([piece(1001, 1 << 29)])) == scattered(1001, 1 << 29)
+
+
+def test_launches_in_flight_keep_their_own_results(device):
+    program = device.load(SCATTER, 0, Limits())
+    first, second = (program.launch([piece(5000, bound)]) for bound in (1 << 27, 1 << 28))
+    crowded = program.launch([piece(100 + k, 1 << 31) for k in range(64)])  # It outgrows a new slot.
+    assert hits(second) == scattered(5000, 1 << 28)
+    assert hits(first) == scattered(5000, 1 << 27)
+    assert [len(o.hits) for o in crowded.wait()] == [len(scattered(100 + k, 1 << 31)) for k in range(64)]
+
+
+def test_the_largest_launch_that_lavapipe_is_given_skips_nothing(lavapipe):
+    lavapipe.traits = lavapipe.traits._replace(groups=1)
+    puzzle = small("count", lambda attempt: ~repeat(20, lambda _, x: [x[0] + 1], [attempt.nonce])[0])
+    program = lavapipe.load(puzzle, 0, Limits())
+    last = program.max_nonces - 1
+    outcomes = program.launch([piece(last + 1, 2**32 - 1 - (last + 20))] * 64).wait()
+    assert [outcome.hits for outcome in outcomes] == [[(0, last)]] * 64
+
+
+def test_a_loop_that_lavapipe_cuts_short_is_an_error(lavapipe):
+    def spin(attempt):
+        [count] = attempt.data.words(32, "little")
+        return repeat(count, lambda _, x: [x[0] * 5 + 1], [attempt.nonce])[0]
+
+    program = lavapipe.load(small("spin", spin), 0, Limits())
+    assert hits(program.launch([piece(3, 2**32 - 1, data=60_000)])) == [0, 1, 2]
+    with pytest.raises(DeviceError, match="ended a loop early"):
+        program.launch([piece(3, 2**32 - 1, data=70_000)]).wait()
+
+
+def test_waiting_sleeps(device):
+    program = device.load(SCATTER, 0, Limits())
+    busy, waited = time.thread_time(), time.perf_counter()
+    nonces = min(program.max_nonces, 1 << 19)
+    while time.perf_counter() < waited + 0.5:
+        program.launch([piece(nonces, 0)] * 64).wait()
+    assert time.thread_time() - busy < 0.5 * (time.perf_counter() - waited)
+
+
+# Compilers
+
+
+@pytest.mark.parametrize("int64", [True, False])
+@pytest.mark.parametrize("maker", [cards.NVIDIA, cards.AMD], ids=["nvidia", "amd"])
+def test_every_form_that_a_card_may_be_given_is_exact(device, maker, int64, monkeypatch):
+    """Wide tables and shifts of constants too, which WGSL refuses if they overflow as it compiles."""
+    table = [0xFEDCBA9876543210, 0x0123456789ABCDEF, 2**64 - 1, 1 << 63]
+
+    def traced(attempt):
+        wide = (u64(attempt.nonce) | 0xFFFFFFFF << 32).rotr(7) * 0x9E3779B97F4A7C15
+        low, high = halves((wide + lookup(table, attempt.nonce, bits=64)) // 1000)
+        return (low.rotr(6) ^ low.rotr(11)) + high + low
+
+    def plain(nonce):
+        def rotr(x, distance, bits):
+            return (x >> distance | x << bits - distance) % 2**bits
+
+        wide = rotr(nonce | 0xFFFFFFFF << 32, 7, 64) * 0x9E3779B97F4A7C15
+        high, low = divmod((wide + table[nonce % 4]) % 2**64 // 1000, 2**32)
+        return ((rotr(low, 6, 32) ^ rotr(low, 11, 32)) + high + low) % 2**32
+
+    device.software, device.vendor = False, maker
+    device.traits = device.traits._replace(int64=int64 and device.traits.int64)
+    puzzle, expected = small("wide", traced), [nonce for nonce in range(999) if plain(nonce) <= 1 << 31]
+    for machine in device.machines(puzzle.trace()):
+        monkeypatch.setattr(tuning, "fastest", lambda _key, _puzzle, build, *_, m=machine: build(m, 32))
+        program = device.load(puzzle, 0, Limits())
+        program.spread(256)
+        assert hits(program.launch([piece(999, 1 << 31)])) == expected
+
+
+def test_a_tuned_kernel_is_built_once_and_not_timed_again(device, monkeypatch, tmp_path):
+    monkeypatch.setenv("POWSMITH_CACHE", str(tmp_path))
+    device.software, builds, build = False, [], device.build
+    device.build = lambda *arguments: builds.append(1) or build(*arguments)
+    tuned = device.load(SCATTER, 0, Limits())
+    builds.clear()
+    monkeypatch.setattr(device, "run", lambda *_: pytest.fail("it was timed again"))
+    again = device.load(SCATTER, 0, Limits())
+    assert (again.lanes, again.threads, builds) == (tuned.lanes, tuned.threads, [1])
+
+
+def test_a_failed_build_shows_the_compilers_log_and_the_work_moves_on(device):
+    build = device.build
+    device.build = lambda text, buffers: build(text.replace("lanes =", "lanes = misspelt_name +"), buffers)
+    with Engine([device]) as engine, pytest.raises(DeviceError, match="misspelt_name"):
+        engine.solve(nano.job(ROOT, THRESHOLD)).wait()
+    with Engine([device, "cpu"], threads=1) as engine:
+        assert oracles.nano(ROOT, engine.solve(nano.job(ROOT, THRESHOLD)).wait().nonce)[7] == 0xFF
+
+
+# Loss
+
+
+def test_a_lost_webgpu_device_raises_and_never_hangs():
+    device = find("webgpu")
+    program = device.load(SCATTER, 0, Limits())
+    launch = program.launch([piece(1000, 1 << 28)])
+    device._gpu.destroy()
+    with pytest.raises(DeviceError, match=r"lost|cannot be read"):
+        launch.wait()
+    with pytest.raises(DeviceError, match="lost"):
+        program.launch([piece(1000, 0)])
+
+
+def test_a_failed_opencl_kernel_raises_and_never_hangs():
+    import pyopencl
+
+    device = find("opencl")
+    launch = device.load(SCATTER, 0, Limits()).launch([piece(1000, 0)])
+    device._newest._event.wait()
+    failed = device._newest._event = pyopencl.UserEvent(device._context)
+    failed.set_status(pyopencl.status_code.OUT_OF_RESOURCES)  # What a card's reset leaves.
+    with pytest.raises(DeviceError, match="OUT_OF_RESOURCES"):
+        launch.wait()
+
+
+def test_a_scan_survives_the_loss_of_a_device():
+    device, nonces = find("webgpu"), range(60_000)
+    job, run = nano.job(ROOT, THRESHOLD), device.run
+
+    def doomed(*arguments):
+        started = run(*arguments)
+        device._gpu.destroy()
+        return started
+
+    with Engine([device, "cpu"], threads=1) as engine:
+        engine.warm(job)
+        engine.throttle(0, "cpu")
+        device.run = doomed
+        search = engine.scan(job, nonces=nonces)
+        while not engine.stats()[1].retired:
+            time.sleep(0.01)
+        engine.throttle(1, "cpu")
+        assert [s.nonce for s in search.wait()] == [k for k in nonces if oracles.nano(ROOT, k)[7] == 0xFF]
+
+
+# Discovery
+
+
+def test_an_opencl_device_answers_to_its_platform_and_place():
+    device = find("opencl")
+    assert [found.name for found in registry.named([device.aliases[0], device.name])] == [device.name]
+    with pytest.raises(ValueError, match=f"only {device.name} "):
+        registry.named(["opencl:99.0"])
+
+
+def test_wgpus_back_ends_count_each_card_once(monkeypatch):
+    import wgpu
+
+    limits = find("webgpu")._adapter.limits
+
+    def adapter(name, vendor, kind, backend):
+        info = {"device": name, "vendor_id": vendor, "adapter_type": kind, "backend_type": backend}
+        return SimpleNamespace(info=info | {"vendor": "", "description": ""}, limits=limits, features=set())
+
+    adapters = [
+        adapter("Microsoft Basic Render Driver", 0x1414, "CPU", "D3D12"),
+        adapter("AMD Radeon RX 7600/PCIe", 0, "Unknown", "OpenGL"),
+        adapter("Intel(R) UHD Graphics", 0x8086, "IntegratedGPU", "D3D12"),
+        *[adapter("AMD Radeon RX 7600", 0x1002, "DiscreteGPU", api) for api in ("D3D12", "Vulkan") * 2],
+    ]
+    monkeypatch.setattr(wgpu.gpu, "enumerate_adapters_sync", adapters.copy)
+    assert [(d.name, d.description, d.software) for d in registry.backend("webgpu").discover()] == [
+        ("webgpu:0", "AMD Radeon RX 7600 (Vulkan)", False),
+        ("webgpu:1", "AMD Radeon RX 7600 (Vulkan)", False),
+        ("webgpu:2", "Intel(R) UHD Graphics (D3D12)", False),
+        ("webgpu:3", "Microsoft Basic Render Driver (D3D12)", True),
+    ]
+
+
+def test_a_card_with_two_opencl_drivers_is_used_once_unless_named(monkeypatch):
+    import pyopencl
+
+    real = find("opencl")._handle
+
+    class Card:
+        name, vendor_id, type, host_unified_memory = "gfx1102", 0x1002, pyopencl.device_type.GPU, False
+
+        def __getattr__(self, name):
+            return getattr(real, name)
+
+    platforms = [SimpleNamespace(get_devices=lambda: [Card(), Card()])] * 2
+    monkeypatch.setattr(pyopencl, "get_platforms", lambda: platforms)
+    monkeypatch.setattr(registry, "_real_gpu_seen", False)  # So that it is put back.
+    assert [device.name for device in registry.named(["opencl"])] == ["opencl:0", "opencl:1"]
+    assert [device.name for device in registry.named(["opencl:1.0"])] == ["opencl:2"]
+
+
+def test_apples_gpu_has_one_maker_in_both_apis():
+    assert cards.vendor(0x1027F00, "Apple Apple M2") == cards.vendor(0, " Apple M2") != 0
+
+
+def test_64_bit_integers_can_be_switched_off(monkeypatch):
+    monkeypatch.setenv("POWSMITH_WEBGPU_INT64", " 0 ")
+    device, texts = find("webgpu"), []
+    build = device.build
+    device.build = lambda text, buffers: texts.append(text) or build(text, buffers)
+    device.load(small("wide", lambda attempt: halves(u64(attempt.nonce) * 0x123456789)[1]), 0, Limits())
+    assert texts
+    assert not any("u64" in text for text in texts)
+    monkeypatch.setenv("POWSMITH_WEBGPU_INT64", "no")
+    with pytest.raises(ValueError, match="use 0 or 1"):
+        registry.discover("webgpu")
