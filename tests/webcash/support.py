@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import re
+import signal
 import subprocess
 import sys
 
@@ -29,6 +30,7 @@ def webcash(command, server, wallet, *more, **options):
 
 class Mining(subprocess.Popen):
     def __init__(self, server, wallet, *more, env=None):
+        self._server, self._wallet = server, wallet
         self.log_path = wallet.parent.with_name("log")
         with self.log_path.open("w") as log:
             command = [*POWSMITH, *arguments("mine", server, wallet, "--accept-terms", *more)]
@@ -61,10 +63,12 @@ class Mining(subprocess.Popen):
             " ".join([s.name, *s.labels.values()]): s.value for family in families for s in family.samples
         }
 
-    def stop(self):
-        self.terminate()
-        assert self.wait(60) == 143
+    def stop(self, how=signal.SIGTERM):
+        self.send_signal(how)
+        assert self.wait(60) == 128 + how
         assert "Traceback" not in self.log
+        if "solutions left in the journal" in self.log:  # A busy machine can outlast the miner's patience.
+            assert webcash("check", self._server, self._wallet).returncode == 0
 
 
 def write_wallet(path, **fields):

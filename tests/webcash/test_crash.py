@@ -14,7 +14,7 @@ import pytest
 from tests.support import wait_until
 from tests.webcash import victim
 from tests.webcash.server import GATEWAY_TIMEOUT, HANG_UP, Bank, derived, split
-from tests.webcash.support import arguments, assert_settled, in_flight, journal, read
+from tests.webcash.support import arguments, assert_settled, in_flight, journal, read, webcash
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL and fork")
 
@@ -36,6 +36,8 @@ def restart(server, wallet):
     miner.terminate()
     miner.join(60)
     assert miner.exitcode == 143
+    if in_flight(wallet):  # A busy machine can outlast the miner's patience.
+        assert webcash("check", server, wallet).returncode == 0
 
 
 def assert_on_disk_first(wallet, endpoint, request):

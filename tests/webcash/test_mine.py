@@ -34,12 +34,12 @@ from tests.webcash.support import (
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="stops the miner with SIGTERM")
 
 
-def hold_reports(server):
-    """Reports wait until the event is set."""
+def hold(server, held):
+    """Requests to this endpoint wait until the event is set."""
     release = threading.Event()
 
     def intercept(endpoint, request, commit):
-        if endpoint == "mining_report":
+        if endpoint == held:
             release.wait(120)
         return commit()
 
@@ -69,8 +69,7 @@ def test_any_difficulty_and_no_subsidy(server, wallet, bits, subsidy):
     server.bank.bits, server.bank.subsidy = bits, Decimal(subsidy)
     with Mining(server, wallet) as miner:
         miner.until(lambda: len(server.bank.preimages) > 20)
-        miner.send_signal(signal.SIGINT)
-        assert miner.wait(60) == 130
+        miner.stop(signal.SIGINT)
     assert_settled(server, wallet)
 
 
@@ -93,7 +92,7 @@ def test_a_504_that_hides_a_payment(server, wallet):
 
 def test_hashing_goes_on_during_a_slow_report_and_pauses_when_the_backlog_is_full(server, wallet):
     server.bank.bits = 20
-    release = hold_reports(server)
+    release = hold(server, "mining_report")
     with Mining(server, wallet, "--metrics", "0") as miner:
         miner.until(lambda: "hashing is paused: 16 solutions are waiting for the server" in miner.log)
         miner.until(lambda: server.count("mining_report"))
@@ -106,13 +105,25 @@ def test_hashing_goes_on_during_a_slow_report_and_pauses_when_the_backlog_is_ful
     assert_settled(server, wallet)
 
 
+def test_a_stopping_miner_goes_on_reporting(server, wallet):
+    release = hold(server, "mining_report")
+    with Mining(server, wallet) as miner:
+        miner.until(lambda: server.count("mining_report"))
+        miner.terminate()
+        miner.until(lambda: "stopping" in miner.log)
+        release.set()
+        assert miner.wait(60) == 143
+    assert balance(wallet) > 0
+
+
 def test_a_second_signal_stops_at_once_and_check_finishes_the_job(server, wallet):
-    release = hold_reports(server)
+    release = hold(server, "mining_report")
     with Mining(server, wallet) as miner:
         miner.until(lambda: server.count("mining_report") and len(in_flight(wallet)) == 16)
         miner.terminate()
         miner.until(lambda: "stopping" in miner.log)
-        miner.stop()
+        miner.terminate()
+        assert miner.wait(60) == 143
     assert "solutions left in the journal: 16" in miner.log
     assert re.search(r"solutions waiting +16\n", run("webcash", "info", "--wallet", wallet).stdout)
     release.set()
@@ -158,22 +169,25 @@ def test_it_waits_for_a_server_that_is_down(server, wallet):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the size of a running process's files")
-def test_a_disk_that_fills_up_pauses_it_and_loses_nothing(server, wallet):
-    server.bank.bits = 20
+def test_a_full_disk_pauses_it_and_nothing_is_sent_until_there_is_room(server, wallet):
+    release = hold(server, "target")
     command = [*POWSMITH, *arguments("mine", server, wallet, "--accept-terms")]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as miner:
+
+        def allow(size):
+            psutil.Process(miner.pid).rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
+
         try:
-            for room, news in [
-                (100, "mined e"),
-                (psutil.RLIM_INFINITY, "paused: cannot write"),
-                (None, "mined e"),
-            ]:
-                assert any(news in line for line in miner.stderr)
-                if room:
-                    psutil.Process(miner.pid).rlimit(psutil.RLIMIT_FSIZE, (room, psutil.RLIM_INFINITY))
+            assert any("mining for" in line for line in miner.stderr)
+            allow(100)
+            release.set()
+            assert any("hashing is paused: cannot write" in line for line in miner.stderr)
+            assert any("next try" in line for line in miner.stderr)
+            assert server.count("mining_report") == 0
+            allow(psutil.RLIM_INFINITY)
+            assert any("mined e" in line for line in miner.stderr)
         finally:
-            miner.terminate()
-            miner.communicate()
+            miner.kill()
     assert webcash("check", server, wallet).returncode == 0
     assert_settled(server, wallet)
 

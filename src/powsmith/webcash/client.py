@@ -102,9 +102,15 @@ class Server:
         return self.target if self.target and self._target_holds else await self.fetch_target()
 
     async def report(self, preimage: str) -> None:
-        self._target_holds = False
-        bits, _ = await self._call("mining_report", protocol.report_request(preimage), protocol.read_report)
-        self._target_holds = self.target is not None and bits in (None, self.target.bits)
+        try:
+            bits, _ = await self._call(
+                "mining_report", protocol.report_request(preimage), protocol.read_report
+            )
+        except Unclear:
+            self._target_holds = False
+            raise
+        if self.target and bits not in (None, self.target.bits):
+            self._target_holds = False
 
     async def replace(self, old: Token, new: Token) -> None:
         await self._call("replace", protocol.replace_request(old, new), protocol.read_success)
