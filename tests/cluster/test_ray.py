@@ -17,6 +17,7 @@ from examples import hashcash
 from powsmith import cluster as back_end
 from powsmith.api import Bytes, Engine, Job, NotEnoughMemory, Prefix, Puzzle, PuzzleError, sha256
 from powsmith.devices import Limits, Slice
+from powsmith.engine.measure import rates
 from powsmith.puzzles import algorithms, nano, webcash
 from tests.cluster import loopback
 from tests.devices.support import assert_healthy
@@ -183,6 +184,7 @@ def test_other_jobs_keep_their_cpus_and_an_unusable_gpu_is_reported(cluster, ray
         with Engine("ray") as engine:
             wait_until(lambda: len(engine.stats()) == 2 and "no GPU that powsmith can use" in caplog.text)
             assert [device.description.endswith(" 1 thread") for device in engine.stats()] == [True, True]
+            assert list(rates(engine, algorithms.sample("nano"), 0)) == ["ray"]
         ray.kill(tenant)
 
 

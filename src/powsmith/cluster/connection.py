@@ -74,6 +74,6 @@ def _join(address: str) -> None:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except Exception as error:
             raise DeviceError(
-                f"cannot join the Ray cluster at {address}: {error}. This machine must be one of its nodes, "
-                f"with the same Python and Ray: ray start --address {address} --num-cpus 0"
+                f"cannot join the Ray cluster at {address}, of which this machine must be a node "
+                f"(ray start --address {address}): {error}"
             ) from error

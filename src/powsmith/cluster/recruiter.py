@@ -122,7 +122,7 @@ class Recruiter(Fleet):
             self._failures.append(f"a {post.resource} of {post.host} is not used: {printable(str(error))}")
             ray.kill(actor)
             return None
-        device = remote.RemoteDevice(f"ray:{next(self._numbers)}", f"{post.host}: {description}", actor)
+        device = remote.RemoteDevice(next(self._numbers), f"{post.host}: {description}", actor)
         self._working[device] = post
         return device
 

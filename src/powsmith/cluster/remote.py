@@ -66,8 +66,10 @@ def _pickled(puzzle: Puzzle) -> bytes:
 
 
 class RemoteDevice(Device):
-    def __init__(self, name: str, description: str, actor: Any) -> None:
-        self.name, self.description, self._actor = name, description, actor
+    fleet = "ray"
+
+    def __init__(self, number: int, description: str, actor: Any) -> None:
+        self.name, self.description, self._actor = f"{self.fleet}:{number}", description, actor
         self.numbers = count()
         self.lost = False
         self._timed = False

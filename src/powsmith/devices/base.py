@@ -77,6 +77,7 @@ class Device(ABC):
     name: str  # As for --device.
     description: str
     aliases: Sequence[str] = ()  # Further names, such as opencl:PLATFORM.DEVICE.
+    fleet = ""  # Its fleet's name, if it has one. Then only that can be given to --device.
     vendor = 0  # A GPU's PCI vendor.
     pci: str | None = None  # Its bus address, such as 0000:01:00.0.
     software = False  # A GPU's API that runs on the CPU.
