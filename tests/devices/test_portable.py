@@ -1,6 +1,9 @@
 """What only OpenCL and WebGPU have to cope with: caps on buffers and grids, compilers, several drivers."""
 
 import hashlib
+import os
+import subprocess
+import sys
 import time
 from types import SimpleNamespace
 
@@ -83,6 +86,27 @@ def test_a_scratchpad_is_split_where_buffers_are_capped(device):
         assert_healthy(engine)
     assert [s.nonce for s in found] == [k for k in nonces if int.from_bytes(digests[k], "little") <= target]
     assert sizes[1:] == [7 * 128 * n] * 4 + [4 * 128 * n]
+
+
+def test_opencl_lanes_lie_beyond_4_gib_in_one_buffer():
+    """Lanes are 512 MiB apart but use few rows, so few pages are touched. A wrap would put two on one."""
+    device, n, rows, lanes = find("opencl"), 64, 1 << 22, 10
+    if not device.software or device.traits.buffer_bytes < 128 * rows * lanes:
+        pytest.skip("it needs a large buffer that costs nothing until it is touched")
+    device.free_memory = lambda _: 128 * rows * lanes
+    device.traits = device.traits._replace(cores=lanes)
+    job = algorithms.header_job("scrypt-jane:5", HEADER, 0)
+    program = device.load(job.puzzle, rows, Limits(lookup_gap=1))
+    program.steps = program.max_steps = n  # All lanes fill their rows before any reads.
+    tops = [oracles.scrypt_jane(oracles.with_nonce(HEADER, k), n)[-4:] for k in range(lanes)]
+    assert program.lanes == lanes
+    for nonce, top in enumerate(int.from_bytes(top, "little") for top in tops):
+        for bound in top - 1, top:
+            launch = program.launch([Slice(job.data, b"", rows, bound, False, 0, 1, 0, lanes)])
+            while (outcomes := launch.wait()) is None:
+                pass
+            assert ((0, nonce) in outcomes[0].hits) == (bound == top)
+    program.close()
 
 
 def test_a_lane_larger_than_any_buffer_is_refused_with_the_cap(device):
@@ -221,6 +245,20 @@ def test_a_failed_build_shows_the_compilers_log_and_the_work_moves_on(device):
         assert oracles.nano(ROOT, engine.solve(nano.job(ROOT, THRESHOLD)).wait().nonce)[7] == 0xFF
 
 
+def test_opencl_works_with_a_home_that_cannot_be_written(tmp_path):
+    name = find("opencl").name
+    (tmp_path / "file").touch()
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "POWSMITH_CACHE"], str(tmp_path / "file" / "below"))
+    code = (
+        "from powsmith.devices import registry; "
+        f"[device] = registry.named([{name!r}]); device.open(); "
+        "print(device.build('__kernel void search(uint a, uint b, uint one) {}', []).function_name)"
+    )
+    environment = os.environ | nowhere | {"POCL_CACHE_DIR": str(tmp_path)}  # PoCL itself needs one.
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert (done.stdout, done.returncode) == ("search\n", 0), done.stderr
+
+
 # Loss
 
 
@@ -332,5 +370,5 @@ def test_64_bit_integers_can_be_switched_off(monkeypatch):
     assert texts
     assert not any("u64" in text for text in texts)
     monkeypatch.setenv("POWSMITH_WEBGPU_INT64", "no")
-    with pytest.raises(ValueError, match="use 0 or 1"):
+    with pytest.raises(DeviceError, match="use 0 or 1"):
         registry.discover("webgpu")

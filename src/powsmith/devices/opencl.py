@@ -1,11 +1,13 @@
 """GPUs of any maker through OpenCL 1.2."""
 
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyopencl as cl
+from platformdirs import user_cache_path
 
 from powsmith.compiler.render.opencl import OpenClWriter
 from powsmith.devices import cache, cards
@@ -74,7 +76,8 @@ class _Slot(Slot):
         with _failures():
             status = self._event.command_execution_status
             if status < 0:
-                raise DeviceError(f"its kernel failed: {cl.status_code.to_string(status, 'status %d')}")
+                reason = cl.status_code.to_string(status, "status %d")  # type: ignore[operator]
+                raise DeviceError(f"its kernel failed: {reason}")
             if status != cl.command_execution_status.COMPLETE:
                 return False
             # Only now: NVIDIA's driver spins in a read that is queued behind a kernel, blocking or not.
@@ -113,6 +116,10 @@ class OpenClDevice(PortableDevice):
 
     def open(self) -> None:
         if self._context is None:
+            try:
+                tempfile.TemporaryFile(dir=user_cache_path("pytools", ensure_exists=True)).close()
+            except OSError:  # pyopencl makes no kernel at all unless it can write there, or is told not to.
+                cl._PYOPENCL_NO_CACHE = True
             with _failures():
                 self._context = cl.Context([self._handle])
 

@@ -49,7 +49,7 @@ def discover() -> list[Device]:
 def _wants_int64() -> bool:
     setting = os.environ.get("POWSMITH_WEBGPU_INT64", "").strip() or "1"
     if setting not in ("0", "1"):
-        raise ValueError(f"POWSMITH_WEBGPU_INT64 is {setting!a}: use 0 or 1")
+        raise DeviceError(f"POWSMITH_WEBGPU_INT64 is {setting!a}: use 0 or 1")
     return setting == "1"
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.passes.pipes import ONE
-from powsmith.compiler.words import Word
+from powsmith.compiler.words import Word, u32
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
 
 # i is the immediate, and j what it leaves of the word's width.
@@ -140,7 +140,7 @@ class CLikeWriter(Writer):
         return [self.word(v) for v in self.load_quads(Space.ROWS, self.value(start >> 2), size)]
 
     def store_row(self, start: Word, words: Sequence[Word]) -> None:
-        padded = [*words, *[0] * (-len(words) % 4)]
+        padded = [*words, *[u32(0)] * (-len(words) % 4)]
         self.store_quads(Space.ROWS, self.value(start >> 2), [self.value(word) for word in padded])
 
     def load_quads(self, array: str, start: Value, size: int) -> list[Value]:
