@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from operator import or_
 
 from powsmith.compiler.graph import JOB, LANE, STEP, Node, ordered
 from powsmith.compiler.kernel import DATA, DATA_END, NONCE, NONCE_HIGH, ROW, ROW_DATA, Kernel, fetch
 from powsmith.compiler.layout import HEADER_WORDS, STATUS_WORDS, TASK_WORDS, Header, Status, Task
 from powsmith.compiler.passes.rewrite import cost_class
+from powsmith.compiler.passes.weave import side_nonce
 from powsmith.compiler.team import MEMBER
 from powsmith.compiler.words import Word, halves, join, select, u32
 from powsmith.compiler.writer import Builtin, Space, Writer
@@ -22,6 +25,7 @@ class OpenTask:
         self._start, self._status = number * TASK_WORDS + HEADER_WORDS, number * STATUS_WORDS
         self.count, self.bound, self._nonce = self[Task.COUNT], self[Task.BOUND], self[Task.NONCE_LOW]
         writer.compute([word.node for word in (self._status, self.count, self.bound, self._nonce)])
+        self.span = writer.width + kernel.sides  # Lanes that a CPU thread hashes at once.
         writer.bind(DATA, self[Task.DATA])
         writer.bind(DATA_END, self[Task.ROW_DATA])
         writer.bind(NONCE_HIGH, self[Task.NONCE_HIGH])
@@ -40,6 +44,8 @@ class OpenTask:
         nonce, lane, team = self._nonce + offset, self.writer.builtin(Builtin.LANE), self.kernel.team
         self.writer.bind(NONCE, nonce + lane // team if self.writer.width else nonce)
         self.writer.bind(MEMBER, lane % team)
+        for side in range(self.kernel.sides):
+            self.writer.bind(side_nonce(side), nonce + (self.writer.width + side))
 
     def enter_row(self, row: Word) -> None:
         self.writer.bind(ROW, self[Task.ROW] + row)
@@ -53,16 +59,20 @@ class OpenTask:
             for place, output in enumerate(outputs):
                 writer.store(Space.RESULTS, self[Task.HITS] + place, writer.element(output, u32(0)))
             return
-        with writer.when(writer.any_lane(outputs[0] <= self.bound)), self._each_lane() as lane:
+        some = reduce(or_, (writer.any_lane(output <= self.bound) for output in outputs))
+        with writer.when(some), self._each_lane() as lane:
+            word = writer.element(outputs[0], select(lane < writer.width, lane, 0))
+            for side, output in enumerate(outputs[1:], writer.width):
+                word = select(lane == side, writer.element(output, u32(0)), word)
             own = offset + lane // self.kernel.team
             speaks = (lane if writer.width else writer.builtin(Builtin.LANE)) % self.kernel.team == 0
-            with writer.when((writer.element(outputs[0], lane) <= self.bound) & (own < self.count) & speaks):
+            with writer.when((word <= self.bound) & (own < self.count) & speaks):
                 self._record(row, own)
 
     @contextmanager
     def _each_lane(self) -> Iterator[Word]:
         if self.writer.width:
-            with self.writer.count(0, self.writer.width) as lane:
+            with self.writer.count(0, self.span) as lane:
                 yield lane
         else:
             yield u32(0)
@@ -88,13 +98,13 @@ def _offsets(writer: Writer, task: OpenTask, chunk: int) -> Iterator[Word]:
             yield offset
             writer.leave(stopped)
         return
-    size = chunk * writer.width
+    size = chunk * task.span
     with writer.forever():
         writer.leave(task.stopped())
         start = writer.claim(task.status(Status.CURSOR), size)
         writer.leave(start >= task.count)
         with writer.count(
-            start, select(task.count - start < size, task.count, start + size), writer.width
+            start, select(task.count - start < size, task.count, start + size), task.span
         ) as at:
             yield at
             writer.leave(task.stopped())

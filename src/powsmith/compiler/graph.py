@@ -86,7 +86,8 @@ MEANING = {
     Op.LOGIC: "sum(({i} >> (({a} >> k & 1) * 4 + ({b} >> k & 1) * 2 + ({c} >> k & 1)) & 1) << k"
     " for k in range({n}))",
     Op.MAD: "({a} * {b} + {c}) & {m}",
-    Op.DOT: "sum(({a} >> k * 32 // len({i})) % (1 << 32 // len({i})) * w for k, w in enumerate({i})) + {b} & {m}",
+    Op.DOT: "sum(({a} >> k * 32 // len({i})) % (1 << 32 // len({i})) * w"
+    " for k, w in enumerate({i})) + {b} & {m}",
 }
 
 
@@ -113,7 +114,8 @@ class Node:
             stage |= arg.stage
         if op in _LOOPS:
             stage &= ~loop_bit(imm[0])
-        self.op, self.bits, self.args, self.imm, self.stage = op, bits, args, imm, stage
+        self.op, self.bits, self.args, self.imm = op, bits, args, imm
+        self.stage: int = stage
         self.serial = next(_serials)
 
     def __repr__(self) -> str:

@@ -27,11 +27,15 @@ def fetch_bytes(start: Word, size: int) -> Bytes:
 
 
 class Kernel:
-    """`outputs` is the one word that decides a search, or with `digest` every word of the hash."""
+    """`outputs` is the word that decides a search, and that of each side lane (see `passes.weave`).
+
+    With `digest`, it is every word of the hash.
+    """
 
     def __init__(self, outputs: Sequence[Node], digest: bool = False) -> None:
         self.outputs, self.digest, self._fingerprint = list(outputs), digest, ""
         self.nodes = ordered(outputs)
+        self.sides = 0 if digest else len(outputs) - 1
         self.team: int = next((n.imm[0] for n in self.nodes if n.op is Op.SHUFFLE), 1)  # Lanes for each hash.
 
     @property

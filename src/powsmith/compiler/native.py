@@ -26,7 +26,7 @@ def available(feature: str) -> bool:
 
 
 class Instruction(NamedTuple):
-    """`name` is an LLVM intrinsic or opcode. `meaning` computes the same from plain word operations."""
+    """`name` is an LLVM intrinsic or opcode, or "move". `meaning` computes the same from plain word operations."""
 
     name: str
     meaning: Callable[..., Sequence[Word]]
@@ -42,4 +42,6 @@ class Instruction(NamedTuple):
         return [Word(Node(Op.PICK, 32, (result,), place)) for place in range(4)]
 
 
+# Gathers four words where they are computed, instead of where they are used, which may be a hotter place.
+as_quad = Instruction("move", lambda a: a)
 add_quads = Instruction("add", lambda a, b: [x + y for x, y in zip(a, b, strict=True)])

@@ -6,7 +6,7 @@ of steps and leaves their state in memory for the next.
 """
 
 from powsmith.compiler.frame import OpenTask
-from powsmith.compiler.graph import INDEX, Node, loop_parts
+from powsmith.compiler.graph import INDEX, Node, Op, loop_bit, loop_parts, ordered
 from powsmith.compiler.kernel import Kernel, fetch
 from powsmith.compiler.layout import Header, Status
 from powsmith.compiler.words import Word, select, u32
@@ -90,27 +90,52 @@ class _Lanes:
         writer.pad_start = (lane - apart) * fetch(u32(Header.PAD_ROWS)) + apart
         writer.compute([writer.pad_start.node, going, *following, *effects])
 
-        def step(index: Value) -> list[Word]:
-            writer.compute([*following, *effects])
-            writer.set(steps, writer.get(steps) - 1)
-            return [*map(Word, following), writer.word(index) + 1]
+        return self._step(sweep, slots, steps) if writer.width else self._steps(sweep, slots, steps)
 
-        saved = {key: writer.value(self.load(slot)) for key, slot in slots.items()}
-        if writer.width:
-            # The state does not fit in registers anyway, and between two steps the other vectors have
-            # their turn, which gives a prefetch time to arrive.
-            with writer.loop_body(0, saved):
-                busy = writer.value(writer.any_lane(Word(going)))
-                with writer.when(writer.word(busy)):
-                    for slot, word in zip(slots.values(), step(saved[INDEX]), strict=True):
-                        self.save(slot, word)
-            return ~writer.word(busy)
-        variables = {key: writer.declare(value, False) for key, value in saved.items()}
+    def _step(self, sweep: Node, slots: dict[int, int], steps: Value) -> Word:
+        """A CPU takes one step, and then the other vectors have their turn, in which a prefetch arrives.
+
+        The state does not fit the registers, so each word is loaded when needed and saved when ready.
+        """
+        writer = self.writer
+        going, _, following, effects = loop_parts(sweep)
+        with writer.loop_body(0, {}):
+            self._compute([going], slots, {})
+            busy = writer.value(writer.any_lane(Word(going)))
+        with writer.when(writer.word(busy)), writer.loop_body(0, {}):
+            self._compute([*following, *effects], slots, dict(zip(sweep.imm[1], following, strict=True)))
+            self.save(_INDEX, self.load(_INDEX) + 1)
+            writer.set(steps, writer.get(steps) - 1)
+        return ~writer.word(busy)
+
+    def _compute(self, roots: list[Node], slots: dict[int, int], results: dict[int, Node]) -> None:
+        writer, nodes = self.writer, ordered(roots, self.writer.known)
+        place = {node: k for k, node in enumerate(nodes)}
+        old = {node.imm[1]: place[node] for node in nodes if node.op is Op.CARRIED and node.imm[0] == 0}
+        saves: dict[int, list[int]] = {}
+        for key, result in results.items():
+            saves.setdefault(max(place.get(result, 0), old.get(key, 0)), []).append(key)
+        for k, node in enumerate(nodes):
+            if node.op is Op.CARRIED and node.imm[0] == 0:
+                writer.bind(node.imm, self.load(slots[node.imm[1]]))
+            if node.stage < loop_bit(1):
+                writer.compute([node])
+            for key in saves.get(k, ()):
+                self.save(slots[key], Word(results[key]))
+
+    def _steps(self, sweep: Node, slots: dict[int, int], steps: Value) -> Word:
+        """A GPU keeps the state in registers for all the steps that it has left."""
+        writer = self.writer
+        going, _, following, effects = loop_parts(sweep)
+        variables = {key: writer.variable(self.load(slot)) for key, slot in slots.items()}
         with writer.forever():
             current = {key: writer.read(variable) for key, variable in variables.items()}
             with writer.loop_body(0, current):
                 writer.leave(~writer.any_lane(Word(going)) | (writer.get(steps) == 0))
-                for variable, word in zip(variables.values(), step(current[INDEX]), strict=True):
+                writer.compute([*following, *effects])
+                writer.set(steps, writer.get(steps) - 1)
+                results = [*map(Word, following), writer.word(current[INDEX]) + 1]
+                for variable, word in zip(variables.values(), results, strict=True):
                     writer.set(variable, word)
         for key, slot in slots.items():
             self.save(slot, writer.get(variables[key]))

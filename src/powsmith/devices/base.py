@@ -45,7 +45,7 @@ class Limits(NamedTuple):
 class Launch(ABC):
     @abstractmethod
     def wait(self) -> list[Outcome] | None:
-        """Sleep until each slice has an outcome. None: a memory-hard batch paused; waiting again resumes it."""
+        """Sleep until each slice has an outcome. None: a memory-hard batch paused, until the next wait."""
 
     def stop(self, index: int) -> None:  # noqa: B027
         """End one slice early, if the device can. Any thread may call this, at any time."""
@@ -57,7 +57,7 @@ class Program(ABC):
     max_rows = 1  # Of one slice.
     lanes = 1  # Slices whose nonces are a multiple of this waste nothing.
     max_nonces = 1 << 31  # Of one slice.
-    # Runs a slice on the calling thread, if the device can: for one so short that waking another takes longer.
+    # Runs a slice on the calling thread, if the device can: for one too short to be worth waking another.
     run_here: Callable[[Slice], Outcome] | None = None
 
     @abstractmethod
@@ -72,7 +72,7 @@ class Program(ABC):
 
 
 class Device(ABC):
-    """Making one costs nothing. `load`, `close`, launches and waits all happen on one thread of the engine."""
+    """Making one costs nothing. `load`, `close`, launches and waits happen on one thread of the engine."""
 
     name: str  # As for --device.
     description: str

@@ -46,7 +46,7 @@ def discover() -> list[Device]:
 
 
 class _Slot:
-    """What one launch in flight needs. Each has its own stream, so the next fills the card as this one ends."""
+    """What one launch in flight needs. With a stream each, the next fills the card as this one ends."""
 
     def __init__(self, size: int) -> None:
         self.size = size

@@ -1,4 +1,4 @@
-"""Keccak-512 as submitted to the SHA-3 competition: FIPS 202's permutation, but the padding starts with 01."""
+"""Keccak-512 as submitted to the SHA-3 competition: FIPS 202's permutation, with padding that starts 01."""
 
 from functools import reduce
 from operator import xor

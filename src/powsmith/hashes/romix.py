@@ -48,8 +48,8 @@ def _romix(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> list[Wo
         return x
 
     # Lanes are behind their rows by different amounts, and in `read` all wait for the slowest, which at a
-    # large gap is twice the mean. Here every step is one BlockMix of `v`, whatever that means for the lane: `ahead`
-    # counts the steps since its load, and on the last of them `x` joins in and takes the result.
+    # large gap is twice the mean. Here every step is one BlockMix of `v`, whatever that means for the lane:
+    # `ahead` counts the steps since its load, and on the last of them `x` joins in and takes the result.
     def read_or_catch_up(_: Word, state: list[Word]) -> list[Word]:
         x, v, (ahead, left) = state[:size], state[size:-2], state[-2:]
         j = integerify(x)

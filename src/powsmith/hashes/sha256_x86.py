@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from powsmith.compiler.native import Instruction, add_quads
+from powsmith.compiler.native import Instruction, add_quads, as_quad
 from powsmith.compiler.words import Word, u32
 from powsmith.hashes.sha256 import K, one_round, sigma0, sigma1
 
@@ -47,5 +47,5 @@ def compress(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
             w += MSG2(add_quads(MSG1(w[-16:-12], w[-12:-8]), w[-7:-3]), w[-4:])
         words = add_quads(w[t : t + 4], [u32(k) for k in K[t : t + 4]])
         older = RNDS2(older, newer, words)
-        newer = RNDS2(newer, older, words[2:] * 2)
+        newer = RNDS2(newer, older, as_quad(words[2:] * 2))
     return _merge(add_quads(start[0], older), add_quads(start[1], newer))

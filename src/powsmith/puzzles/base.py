@@ -187,8 +187,9 @@ class Job:
                 f"and {puzzle.row_size} bytes of table for each of 1 to 2^32 rows"
             )
         if rehearsal and (rehearsal.puzzle is not puzzle or rehearsal.pad_rows > pad_rows):
-            raise PuzzleError("a rehearsal runs in the job's place: it needs its puzzle, and no more pad_rows")
-        self.puzzle, self.data, self.target, self.check = puzzle, data, target, check
-        self.rows, self.table, self.pad_rows = rows, table, pad_rows
+            raise PuzzleError("a rehearsal needs the job's own puzzle, and no more pad_rows than the job")
+        self.puzzle: Puzzle = puzzle
+        self.pad_rows: int = pad_rows
+        self.data, self.target, self.check, self.rows, self.table = data, target, check, rows, table
         self.rehearsal, self.known = rehearsal, known
         self.expected = values / (puzzle.score(target) + 1)  # The mean number of hashes for each solution.

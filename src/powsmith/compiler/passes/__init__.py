@@ -9,6 +9,7 @@ from powsmith.compiler.passes.logic import fuse_logic
 from powsmith.compiler.passes.pipes import factor_rotations, multiply_adds, multiply_shifts
 from powsmith.compiler.passes.regroup import regroup
 from powsmith.compiler.passes.rewrite import share
+from powsmith.compiler.passes.schedule import schedule
 from powsmith.compiler.passes.split import split_words
 
 Pass = Callable[[Sequence[Node]], list[Node]]
@@ -23,6 +24,7 @@ class Machine(NamedTuple):
     rotate_add: bool = False  # `rotr(x) + y` is one instruction.
     multiplier_pipe: bool = False  # Multiply-adds issue beside the other integer instructions.
     dot_load: float = 0  # That pipe has dot products, and may be given this share of the other's work.
+    keeps_order: bool = False  # Its compiler emits instructions in the order that they are written.
 
 
 def passes(machine: Machine) -> dict[str, Pass]:
@@ -33,6 +35,7 @@ def passes(machine: Machine) -> dict[str, Pass]:
         ("fuse logic", fuse_logic, machine.ternary),
         ("multiply adds", multiply_adds, machine.multiplier_pipe),
         ("multiply shifts", partial(multiply_shifts, load=machine.dot_load), machine.dot_load > 0),
+        ("schedule", schedule, machine.keeps_order),
     ]
     return {name: function for name, function, wanted in chosen if wanted}
 

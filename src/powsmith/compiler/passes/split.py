@@ -40,22 +40,22 @@ def _divide(x: Pair, divisor: int) -> Pair:
 def _wide(node: Node, args: list[Word]) -> Pair:
     """The halves of a 64-bit result."""
     pairs = [halves(arg) if arg.bits == 64 else (arg, arg) for arg in args]
-    zero = u32(0)
-    match node.op, *pairs:
-        case Op.ADD, x, y:
+    zero, x, y = u32(0), pairs[0], pairs[-1]
+    match node.op:
+        case Op.ADD:
             low = x[0] + y[0]
             return low, x[1] + y[1] + select(low < x[0], 1, 0)
-        case Op.SUB, x, y:
+        case Op.SUB:
             return x[0] - y[0], x[1] - y[1] - select(x[0] < y[0], 1, 0)
-        case Op.MUL, x, y:
+        case Op.MUL:
             return _multiply(x, y)
-        case Op.DIV, x:
+        case Op.DIV:
             return _divide(x, node.imm)
-        case Op.ROTR, x:
+        case Op.ROTR:
             return _shift([*x, *x], node.imm)
-        case Op.SHR, x:
+        case Op.SHR:
             return _shift([*x, zero, zero], node.imm)
-        case Op.SHL, x:
+        case Op.SHL:
             return _shift([zero, zero, *x], 64 - node.imm)
     # What is left works on each half alone.
     tables = [tuple(v >> k & 0xFFFFFFFF for v in node.imm) if node.imm else None for k in (0, 32)]

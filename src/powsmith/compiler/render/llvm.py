@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.render.transpose import transpose
-from powsmith.compiler.words import Word
+from powsmith.compiler.words import Word, u32
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
 
 _OPCODES = {Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
@@ -32,7 +32,8 @@ class LlvmWriter(Writer):
         self._declarations: dict[str, None] = {}
         self._allocations: list[str] = []
         self._exits: list[str] = []
-        self._quads: dict[Value, tuple[list[str], int]] = {}  # Where each lane of an instruction's word is.
+        self._sums: dict[Value, tuple[Value, Value]] = {}  # Scalars that are another plus a constant.
+        self._quads: dict[Value, tuple[str, int]] = {}  # Where each word of an instruction's result is.
 
     def type(self, bits: int, vector: bool) -> str:
         return vector_type(self.width, bits) if vector else f"i{bits}"
@@ -85,6 +86,10 @@ class LlvmWriter(Writer):
             return self._lookup(self._address("%tasks", self.constant(node.imm, 32)), args[0], 32)
         if node.op is Op.TABLE:
             return self._lookup(f"@{self.table(node)}", args[0], node.bits)
+        if node.op is Op.ADD and node.args[1].op is Op.CONST and not vector:
+            result = Value(self._plain(node, [self.typed(arg) for arg in args], False), node.bits)
+            self._sums[result] = args[0], args[1]
+            return result
         if node.op is Op.NATIVE:
             return self._native(node.imm.name, args)
         if node.op is Op.SHUFFLE:
@@ -148,6 +153,11 @@ class LlvmWriter(Writer):
         offset = self.let(f"zext {self.typed(index)} to i64")
         return self.let(f"getelementptr {element}, ptr {base}, i64 {offset}")
 
+    def _place(self, space: Space, index: Value) -> str:
+        """A frame's indexes never wrap, which LLVM cannot know, so constants become displacements here."""
+        start, displacement = self._sums.get(index, (index, Value("0", 32)))
+        return self._address(self._address(f"%{space}", start), displacement)
+
     def _lanes(self, value: Value) -> list[Value]:
         typed = self.typed(value, True)
         return [Value(self.let(f"extractelement {typed}, i32 {k}"), value.bits) for k in range(self.width)]
@@ -160,32 +170,25 @@ class LlvmWriter(Writer):
         )
 
     def _native(self, name: str, args: list[Value]) -> list[Value]:
-        """One instruction for each lane. Between two of them, words stay in their quads and never in lanes."""
-        kind, vector = vector_type(4), any(arg.vector for arg in args)
+        """Only scalar lanes use these. LLVM sees through the moves between quads and words."""
+        kind = vector_type(4)
 
-        def word_of(value: Value, lane: int) -> Value:
+        def fresh(value: Value) -> Value:
+            """It does so only within a block, so take each word from its quad again."""
             if value in self._quads:
-                quads, place = self._quads[value]
-                return Value(self.let(f"extractelement {kind} {quads[lane % len(quads)]}, i32 {place}"), 32)
-            return (
-                Value(self.let(f"extractelement {self.typed(value)}, i32 {lane}"), 32)
-                if value.vector
-                else value
-            )
+                return Value(self.let("extractelement {} {}, i32 {}".format(kind, *self._quads[value])), 32)
+            return self.value(self.element(self.word(value), u32(0)))
 
-        results = []
-        for lane in range(self.width if vector else 1):
-            words = [word_of(arg, lane) for arg in args]
-            quads = [self._vector_of(words[k : k + 4]) for k in range(0, len(words), 4)]
-            if name.startswith("llvm."):
-                results.append(self.call(kind, name, [f"{kind} {quad}" for quad in quads]))
-            else:
-                results.append(self.let(f"{name} {kind} {', '.join(quads)}"))
-        values = []
-        for place in range(4):
-            words = [Value(self.let(f"extractelement {kind} {quad}, i32 {place}"), 32) for quad in results]
-            values.append(Value(self._vector_of(words), 32, True) if vector else words[0])
-            self._quads[values[-1]] = results, place
+        words = [fresh(arg) for arg in args]
+        quads = [self._vector_of(words[k : k + 4]) for k in range(0, len(words), 4)]
+        if name == "move":
+            result = quads[0]
+        elif name.startswith("llvm."):
+            result = self.call(kind, name, [f"{kind} {quad}" for quad in quads])
+        else:
+            result = self.let(f"{name} {kind} {', '.join(quads)}")
+        values = [Value(self.let(f"extractelement {kind} {result}, i32 {k}"), 32) for k in range(4)]
+        self._quads |= {value: (result, k) for k, value in enumerate(values)}
         return values
 
     def declare(self, initial: Value, vector: bool) -> Value:
@@ -222,6 +225,8 @@ class LlvmWriter(Writer):
 
     def special(self, which: Builtin) -> Value:
         if which in (Builtin.LANE, Builtin.PAD_LANE):
+            if self.width == 1:
+                return Value("0", 32)
             return Value(f"<{', '.join(f'i32 {k}' for k in range(self.width))}>", 32, True)
         return Value(str({Builtin.LANES: self.width, Builtin.THREAD: 0, Builtin.THREADS: 1}[which]), 32)
 
@@ -232,16 +237,18 @@ class LlvmWriter(Writer):
         return self.word(value)
 
     def element(self, word: Word, lane: Word) -> Word:
+        if not self.value(word).vector:
+            return word
         whole, index = self.typed(self.value(word), True), self.typed(self.value(lane))
         return self.word(Value(self.let(f"extractelement {whole}, {index}"), word.bits))
 
     def memory_load(self, space: Space, index: Value, vector: bool) -> Value:
         kind = ("volatile " if space is Space.RESULTS else "") + self.type(32, vector)
-        return Value(self.let(f"load {kind}, ptr {self._address(f'%{space}', index)}"), 32, vector)
+        return Value(self.let(f"load {kind}, ptr {self._place(space, index)}"), 32, vector)
 
     def memory_store(self, space: Space, index: Value, value: Value, vector: bool) -> None:
         typed = ("volatile " if space is Space.RESULTS else "") + self.typed(value, vector)
-        self.lines.append(f"  store {typed}, ptr {self._address(f'%{space}', index)}")
+        self.lines.append(f"  store {typed}, ptr {self._place(space, index)}")
 
     def atomic_add(self, index: Value, amount: Value) -> Value:
         address = self._address("%results", index)
@@ -288,7 +295,8 @@ class LlvmWriter(Writer):
         return "\n".join(
             [
                 *tables,
-                "define void @search(ptr noalias %tasks, ptr %results, ptr noalias %state, ptr noalias %pad) #0 {",
+                "define void @search(ptr noalias %tasks, ptr %results,"
+                " ptr noalias %state, ptr noalias %pad) #0 {",
                 f"  %rows = alloca [{self.row_table_words} x i32], align 16",
                 *self._allocations,
                 *self.lines,

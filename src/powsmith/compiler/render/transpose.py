@@ -7,10 +7,7 @@ Shuffle = Callable[[int, str, str, Sequence[int]], str]
 
 
 def transpose(vectors: Sequence[str], size: int, shuffle: Shuffle) -> list[str]:
-    """Vectors of `size` words: first within their blocks of four words, then the blocks.
-
-    With a quarter as many vectors as words, the square's elements are the blocks.
-    """
+    """Vectors of `size` words: first within their blocks of four, then the blocks. One stays as it is."""
     if len(vectors) == 1:
         return list(vectors)
     blocks = size // 4
@@ -30,10 +27,8 @@ def transpose(vectors: Sequence[str], size: int, shuffle: Shuffle) -> list[str]:
         ]
 
     pattern = (0, size, 1, size + 1)
-    columns = [list(vectors)]
-    if len(vectors) == size:
-        quads = [interleave(interleave(vectors[start : start + 4])) for start in range(0, size, 4)]
-        columns = [[quad[word] for quad in quads] for word in range(4)]
+    quads = [interleave(interleave(vectors[start : start + 4])) for start in range(0, size, 4)]
+    columns = [[quad[word] for quad in quads] for word in range(4)]
     for _ in range(blocks.bit_length() - 1):
         columns = [unzip_blocks(column) for column in columns]
     return [column[block] for block in range(blocks) for column in columns]

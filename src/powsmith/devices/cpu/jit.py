@@ -94,7 +94,7 @@ def _locked() -> Iterator[None]:
 
 
 @_locked()
-def compile_object(text: str, processor: Processor) -> bytes:
+def compile_object(text: str, processor: Processor, keep_order: bool = False) -> bytes:
     """Only variables are promoted before code generation: LLVM's own regrouping would undo ours."""
     machine = _target_machine(processor)
     context = llvm.create_context()
@@ -104,7 +104,12 @@ def compile_object(text: str, processor: Processor) -> bytes:
     manager = llvm.create_new_module_pass_manager()
     manager.add_sroa_pass()
     manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    code: bytes = machine.emit_object(module)
+    # Its scheduler would undo our interleaving. The switch is the whole process's, so it is put back.
+    llvm.set_option("powsmith", f"-enable-misched={int(not keep_order)}")
+    try:
+        code: bytes = machine.emit_object(module)
+    finally:
+        llvm.set_option("powsmith", "-enable-misched=1")
     module.close()
     return code
 

@@ -7,7 +7,6 @@ and signal through CPython's portable locks, which need no GIL, from a few lines
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
 
 from powsmith.compiler.render import Source
 from powsmith.devices import cache
@@ -96,8 +95,8 @@ class Pool:
         """Give workers a kernel and its four arguments each. The result sleeps until all have returned."""
         slot, self._slot = self._slot, (self._slot + 1) % SLOTS
         self._left[slot].value = len(self._orders)
-        spare = (calls[0][0], 0, 0, 0, 0)
-        for orders, call in zip_longest(self._orders, calls, fillvalue=spare):
+        spares = [(calls[0][0], 0, 0, 0, 0)] * (len(self._orders) - len(calls))
+        for orders, call in zip(self._orders, [*calls, *spares], strict=True):
             orders[slot][_KERNEL : _PAD + 1] = call
             _release(orders[slot][_GO])
         return lambda: _acquire(self._done[slot], 1)

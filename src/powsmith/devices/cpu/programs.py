@@ -26,13 +26,8 @@ from powsmith.puzzles import Puzzle
 _POINTERS = [ctypes.c_void_p] * 4
 _HOLDING_GIL, _WITHOUT_GIL = ctypes.PYFUNCTYPE(None, *_POINTERS), ctypes.CFUNCTYPE(None, *_POINTERS)
 _HUGE_PAGE = 2 << 20
+_NEAR_BYTES = 2 << 20  # A scratchpad up to this size stays in a cache near its core.
 _CACHE_BYTES = 16 << 20  # Scratchpads larger than this would only flush the caches.
-
-
-def llvm_source(kernel: Kernel, width: int, streaming: bool = False) -> Source:
-    # Windows needs large frames touched page by page, and its helper for that is not linked.
-    writer = LlvmWriter(width, streaming, attributes='"probe-stack"="inline-asm"')
-    return render(kernel, jit.host().machine, writer)
 
 
 def native_width(kernel: Kernel) -> int:
@@ -45,12 +40,17 @@ class _Code(NamedTuple):
     source: Source
 
 
-def _compiled(kernel: Kernel, width: int, streaming: bool = False) -> _Code:
+def _compiled(
+    kernel: Kernel, width: int, side: Kernel | None = None, sides: int = 0, streaming: bool = False
+) -> _Code:
     processor = jit.host()
+    machine = processor.machine._replace(keeps_order=width > 1)
+    # Windows needs large frames touched page by page, and its helper for that is not linked.
+    writer = LlvmWriter(width, streaming, attributes='"probe-stack"="inline-asm"')
     code, source = cache.built(
-        (kernel.fingerprint, processor, width, streaming),
-        lambda: llvm_source(kernel, width, streaming),
-        lambda text: jit.compile_object(text, processor),
+        (kernel.fingerprint, processor, width, side and side.fingerprint, sides, streaming, machine),
+        lambda: render(kernel, machine, writer, side, sides),
+        lambda text: jit.compile_object(text, processor, machine.keeps_order),
     )
     return _Code(jit.load(code, "search"), width, source)
 
@@ -64,7 +64,7 @@ def _running(board: Board, wait: Callable[[], None]) -> Run:
 
 
 class PlainProgram(LocalProgram):
-    """Tuning picks a form: how many streams to interleave, and whether to use special instructions."""
+    """Tuning picks a form: how many vectors to interleave, and how many scalar lanes to weave in."""
 
     def __init__(self, puzzle: Puzzle, pool: Callable[[], Pool], threads: int) -> None:
         self._puzzle, self._pool, self._threads = puzzle, pool, threads
@@ -74,14 +74,15 @@ class PlainProgram(LocalProgram):
         self._key = ("tuning", self._kernel.fingerprint, jit.host())
         chosen = cache.read(self._key)
         self._tuned = chosen is not None
-        self._code = self._form(*map(int, chosen.split())) if chosen else self._form(1, False)
+        self._code = self._form(*map(int, chosen.split())) if chosen else self._form(1, 0)
         self.max_rows, self.lanes = self._code.source.max_rows, 12 * native_width(self._kernel)
         self.run_here = lambda piece: _run_here(self._code, piece)
 
-    def _form(self, streams: int, special: int) -> _Code:
-        if special:
-            return _compiled(self._special(), streams)
-        return _compiled(self._kernel, streams * native_width(self._kernel))
+    def _form(self, vectors: int, sides: int) -> _Code:
+        if not vectors:
+            return _compiled(self._special(), 1, self._special(), sides - 1)
+        side = self._special() if sides else None
+        return _compiled(self._kernel, vectors * native_width(self._kernel), side, sides)
 
     def start(self, board: Board) -> Run:
         call = (self._code.address, _address(board.tasks), _address(board.results), 0, 0)
@@ -91,27 +92,32 @@ class PlainProgram(LocalProgram):
         if self._tuned:
             return
         self._tuned = True
-        forms = {(streams, 0): self._form(streams, 0) for streams in (1, 2, 3)}
-        if self._special().fingerprint != self._kernel.fingerprint:
-            forms |= {(streams, 1): self._form(streams, 1) for streams in (2, 3, 4)}
-        puzzle, rows = self._puzzle, self.max_rows
-        piece = Slice(
-            bytes(puzzle.data_size), bytes(puzzle.row_size * rows), 0, 0, False, 0, rows, 0, self.lanes
-        )
-        # The engine tested only the present form, and one that finds nothing would never be caught.
-        proof = piece._replace(
-            bound=1 << 31, rows=min(rows, 3), row_data=bytes(puzzle.row_size * min(rows, 3))
-        )
-        hits = sorted(_run_here(self._code, proof).hits)
-        if any(sorted(_run_here(code, proof).hits) != hits for code in forms.values()):
-            raise DeviceError(f"the forms of the {puzzle.name} kernel disagree")
-        while _seconds(self._code, piece) < 3e-4:
-            piece = piece._replace(nonces=2 * piece.nonces)
-        # The best of many short turns is little disturbed by whatever else the machine does.
-        rounds = [{form: _seconds(code, piece) for form, code in forms.items()} for _ in range(40)]
-        best = min(forms, key=lambda form: min(times[form] for times in rounds))
-        self._code = forms[best]
+        has_special = self._special().fingerprint != self._kernel.fingerprint
+        times = self._race([(1, 0), (2, 0), *([(0, 3), (0, 4), (0, 6)] if has_special else [(1, 1)])])
+        if times[2, 0] < 0.8 * times[1, 0]:  # The vector units were waiting for results, and may still be.
+            times = self._race([*times, (3, 0)])
+        best = min(times, key=times.__getitem__)
+        self._code = self._form(*best)
         cache.write(self._key, b"%d %d" % best)
+
+    def _race(self, forms: list[tuple[int, int]]) -> dict[tuple[int, int], float]:
+        codes, puzzle = {form: self._form(*form) for form in forms}, self._puzzle
+
+        def piece(rows: int, bound: int) -> Slice:
+            data, row_data = bytes(puzzle.data_size), bytes(puzzle.row_size * rows)
+            return Slice(data, row_data, 0, bound, False, 0, rows, 0, self.lanes)
+
+        # The engine tested only the present form, and one that finds nothing would never be caught.
+        proof = piece(min(self.max_rows, 3), 1 << 31)
+        hits = sorted(_run_here(self._code, proof).hits)
+        if any(sorted(_run_here(code, proof).hits) != hits for code in codes.values()):
+            raise DeviceError(f"the forms of the {puzzle.name} kernel disagree")
+        timed = piece(self.max_rows, 0)
+        while _seconds(self._code, timed) < 3e-4:
+            timed = timed._replace(nonces=2 * timed.nonces)
+        # The best of many short turns is little disturbed by whatever else the machine does.
+        rounds = [{form: _seconds(code, timed) for form, code in codes.items()} for _ in range(40)]
+        return {form: min(times[form] for times in rounds) for form in forms}
 
 
 def _run_here(code: _Code, piece: Slice) -> Outcome:
@@ -132,7 +138,7 @@ class _Memory:
     def __init__(self, size: int) -> None:
         private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
         try:
-            self.pages = mmap.mmap(-1, size + _HUGE_PAGE, **private)  # type: ignore[arg-type]
+            self.pages = mmap.mmap(-1, size + _HUGE_PAGE, **private)
         except OSError as error:
             raise NotEnoughMemory(f"cpu needs {size} bytes, and the system refused them: {error}") from error
         scratchpads.add(self.pages)
@@ -142,37 +148,28 @@ class _Memory:
 
 
 class PadProgram(LocalProgram):
-    """One hash in each vector lane. With `digest`, a single lane that gives the whole hash."""
+    """One hash in each vector lane. Or a single one, on a team of lanes, that gives the whole digest."""
 
     def __init__(
         self, puzzle: Puzzle, pad_rows: int, limits: Limits, pool: Callable[[], Pool] | None, threads: int
     ) -> None:
         """Without a `pool`, it is the digest program, and runs on the thread that waits for it."""
         self._pool, self._threads = pool, threads
-        import os
 
-        kernel = puzzle.trace(team=int(os.environ.get("XT", 1)) if pool else QUAD, digest=not pool)
+        kernel = puzzle.trace(team=1 if pool else QUAD, digest=not pool)
         vector = native_width(kernel) if pool else kernel.team
-        width = vector // kernel.team
-        row_bytes, busy = 4 * kernel.row_words * kernel.team, width * threads
-        # A second vector for each thread computes while the first one's rows arrive.
-        appetite = Appetite(
-            width,
-            busy,
-            most=int(os.environ.get("XG", 2)) * busy if pool else 1,
-            latency=float(os.environ.get("XL", 0.5)),
-            step_seconds=1.5e-7,
-        )
-        self.plan = plan = choose(
-            appetite, pad_rows or 1, row_bytes or 4, pad_budget(limits.memory), limits, "cpu"
-        )
+        width, row_bytes = vector // kernel.team, 4 * kernel.row_words * kernel.team
+        busy = width * threads
+        # A second vector for each thread computes while the first one's rows arrive from memory.
+        groups = 2 if pool and width * pad_rows * row_bytes > _NEAR_BYTES else 1
+        appetite = Appetite(width, busy, groups * busy, latency=0.4, step_seconds=2e-7)
+        budget = pad_budget(limits.memory)
+        self.plan = plan = choose(appetite, pad_rows or 1, row_bytes or 4, budget, limits, "cpu")
         if plan.gap > 1:
-            kernel = puzzle.trace(plan.gap, team=kernel.team, digest=not pool)
+            kernel = puzzle.trace(plan.gap, kernel.team, digest=not pool)
         self.lanes, self.groups = plan.lanes, -(-plan.lanes // busy)
         pad_bytes = self.groups * width * plan.lane_bytes
-        self._code = _compiled(
-            kernel, vector, streaming=bool(pool) and pad_bytes > int(os.environ.get("XS", _CACHE_BYTES))
-        )
+        self._code = _compiled(kernel, vector, streaming=bool(pool) and pad_bytes > _CACHE_BYTES)
         state_bytes = -(-4 * self.groups * vector * self._code.source.state_words // 4096) * 4096
         working = min(threads, plan.lanes // width)
         self._memory = _Memory(working * (pad_bytes + state_bytes))

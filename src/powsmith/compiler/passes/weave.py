@@ -1,0 +1,40 @@
+"""Weave extra hashes into a vector kernel, for the parts of a CPU that its vector code leaves idle.
+
+Such side lanes are scalar: they run on the integer units, or on special instructions. A core overlaps only
+what is near in the code, so their operations are spread evenly between those of the vector.
+"""
+
+from powsmith.compiler.graph import LANE, STEP, Node, Op, ordered
+from powsmith.compiler.kernel import NONCE
+from powsmith.compiler.passes.rewrite import rebuilt, share
+
+_MOST_AT_ONCE = 6  # More would not fit the registers; they follow in further waves.
+
+
+def side_nonce(side: int) -> tuple[str, int]:
+    """The name of a side lane's input."""
+    return NONCE, side
+
+
+def _progress(root: Node) -> dict[Node, float]:
+    """For each node, the share of the innermost stage's work that comes before it."""
+    inner, done, before = LANE | root.stage & STEP, 0, {}
+    for node in ordered([root]):
+        before[node] = done
+        done += node.stage & inner == inner
+    return {node: count / (done or 1) for node, count in before.items()}
+
+
+def weave(main: Node, side: Node, sides: int) -> list[Node]:
+    """The roots: `main`, then `sides` copies of `side`, each with a nonce of its own."""
+    waves = next(count for count in range(1, sides + 1) if sides <= count * _MOST_AT_ONCE)
+    timeline: list[tuple[float, int, Node]] = [(time, -1, node) for node, time in _progress(main).items()]
+    for node, time in _progress(side).items():
+        timeline += [((copy * waves // sides + time) / waves, copy, node) for copy in range(sides)]
+    new: dict[tuple[int, Node], Node] = {}
+    for _, copy, node in sorted(timeline, key=lambda entry: entry[0]):
+        if copy >= 0 and node.op is Op.INPUT and node.imm == NONCE:
+            new[copy, node] = Node(Op.INPUT, 32, (), side_nonce(copy), LANE)
+        else:
+            new[copy, node] = rebuilt(node, [new[copy, arg] for arg in node.args])
+    return share([new[-1, main], *(new[copy, side] for copy in range(sides))])
