@@ -83,7 +83,7 @@ class EmulatedProgram(LocalProgram):
         self.lanes = ARM.vector_bits // kernel.bits
         source, folder = render(kernel, ARM.machine, LlvmWriter(self.lanes)), device.folder
         self.max_rows = source.max_rows
-        self.plan = Plan(self.lanes, gap, False, 128 * pad_rows) if pad_rows else None
+        self.plan = Plan(self.lanes, gap, 128 * pad_rows) if pad_rows else None
         (folder / "search.o").write_bytes(jit.compile_object(source.text, ARM))
         self.command, self.memory = [device.qemu, folder / kernel.fingerprint], folder / "memory"
         subprocess.run([device.linker, "start.o", "search.o", "-o", self.command[1]], cwd=folder, check=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from powsmith.errors import NoSolution
-from powsmith.puzzles import algorithms, nano, webcash
+from powsmith.puzzles import Job, algorithms, nano, webcash
 from tests.devices import oracles
 from tests.devices.support import TARGETS, assert_healthy, engines_on
 
@@ -31,9 +31,10 @@ class Case(NamedTuple):
     higher_wins: bool = False
 
 
-def stamped_job(target):
-    job = webcash.stamped(OPENING, TIMESTAMP, 0)
-    return type(job)(job.puzzle, job.data, target, job.check, rows=job.rows)
+def retargeted(make, *arguments):
+    """Midstates are slow to make, and a stamped job takes only whole bits."""
+    made = cache(lambda: make(*arguments))
+    return lambda target: Job((j := made()).puzzle, j.data, target, j.check, rows=j.rows, table=j.table)
 
 
 def stamped_digest(row, nonce):
@@ -79,24 +80,24 @@ CASES = {
         [(range(4091, 4096), range(2**32 - 1001, 2**32)), (range(3, 1030), range(2**31 - 5, 2**31 + 6))],
     ),
     "webcash-equal": Case(
-        lambda target: webcash.job(PREFIXES, target),
+        retargeted(webcash.job, PREFIXES, 0),
         lambda row, nonce: oracles.webcash(PREFIXES[row], nonce),
         "big",
         WEBCASH_AREAS,
     ),
     "webcash-unequal": Case(
-        lambda target: webcash.job(UNEQUAL, target),
+        retargeted(webcash.job, UNEQUAL, 0),
         lambda row, nonce: oracles.webcash(UNEQUAL[row], nonce),
         "big",
         WEBCASH_AREAS,
     ),
     "webcash-stamped": Case(
-        stamped_job,
+        retargeted(webcash.stamped, OPENING, TIMESTAMP, 0),
         stamped_digest,
         "big",
         [(range(10**9 - 3, 10**9), range(10**6 - 2003, 10**6)), (range(999_900, 1_000_200), range(11))],
     ),
-    **memory_hard("scrypt", oracles.scrypt, HEADER, 1024, 301, [1, 3]),
+    **memory_hard("scrypt", oracles.scrypt, HEADER, 1024, 301, [1]),
     **memory_hard("scrypt-jane:5", oracles.scrypt_jane, LONG_HEADER, 64, 75, [1, 2, 3, 32]),
     **memory_hard("scrypt-jane:4", oracles.scrypt_jane, HEADER, 32, 37, [1]),
 }

@@ -1,6 +1,7 @@
 """What only a real card is fast or large enough for."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.devices.support import assert_healthy, open_engine
 from tests.support import vectors
 
 pytestmark = pytest.mark.gpu
+HEADER = bytes(range(80))
 
 
 @pytest.fixture(params=registry.GPU_BACKENDS)
@@ -36,22 +38,29 @@ def test_all_nonces_of_real_headers(card):
         assert_healthy(engine)
 
 
-def test_lanes_beyond_4_gib(card):
-    """One batch of lanes with 4 MiB each fills more than 4 GiB; an offset that wrapped would corrupt two."""
-    n, header, target = 1 << 15, bytes(range(80)), 1 << 252
-    nonces = range(1100)
+@cache
+def scrypt_solutions(n, count):
+    """The nonces of HEADER whose hash starts with four zero bits."""
     with ThreadPoolExecutor() as pool:
-        digests = list(pool.map(lambda nonce: oracles.scrypt(oracles.with_nonce(header, nonce), n), nonces))
-    job = algorithms.header_job(f"scrypt:{n}", header, target)
-    with open_engine(card, memory=6 << 30, lookup_gap=1) as engine:
-        found = engine.scan(job, nonces=nonces).wait()
-        [driver] = engine.working_on(job)
-        if driver.programs[job.puzzle, n].program.lanes < len(nonces):
-            pytest.skip(f"{card} has too little memory")
-        assert [s.nonce for s in found] == [
-            k for k in nonces if int.from_bytes(digests[k], "little") <= target
-        ]
+        digests = pool.map(lambda nonce: oracles.scrypt(oracles.with_nonce(HEADER, nonce), n), range(count))
+        return [nonce for nonce, digest in enumerate(digests) if digest[-1] < 16]
+
+
+@pytest.mark.parametrize(
+    ("n", "count", "gap"),
+    [(1 << 15, 1100, 1), (1024, 60_001, 1), (1024, 60_001, 2), (1024, 60_001, 3)],
+    ids=["few lanes", "all lanes", "all lanes at gap 2", "all lanes at gap 3"],
+)
+def test_lanes_beyond_4_gib_and_a_full_card(card, n, count, gap):
+    """An offset that wrapped would corrupt two lanes. A full card may use another kernel."""
+    job = algorithms.header_job(f"scrypt:{n}", HEADER, 2**252 - 1)
+    with open_engine(card, memory=7 << 30, lookup_gap=gap) as engine:
+        found = engine.scan(job, nonces=range(count)).wait()
+        assert [solution.nonce for solution in found] == scrypt_solutions(n, count)
         assert_healthy(engine)
+        [driver] = engine.working_on(job)
+        if count == 1100 and driver.programs[job.puzzle, n].program.lanes < count:
+            pytest.skip(f"{card} has too little memory to reach past 4 GiB")
 
 
 def test_a_real_block_at_nfactor_21(card):

@@ -110,7 +110,7 @@ def loaded(engine, job):
 
 def test_nfactor_21_under_a_2_gib_limit_takes_half_and_says_so(monkeypatch, caplog):
     monkeypatch.setattr(host, "free_memory", lambda: 2 * GIB)
-    with Engine("cpu", threads=64) as engine:
+    with Engine("cpu", threads=200) as engine:
         plan = loaded(engine, NFACTOR_21).plan
     assert plan.lanes * plan.lane_bytes <= GIB
     assert f"1.00 GiB of memory allows {plan.lanes} lanes" in caplog.text

@@ -140,7 +140,7 @@ class CLikeWriter(Writer):
         return [self.word(v) for v in self.load_quads(Space.ROWS, self.value(start >> 2), size)]
 
     def store_row(self, start: Word, words: Sequence[Word]) -> None:
-        padded = [*words, *[u32(0)] * (-len(words) % 4)]
+        padded: list[Word] = [*words, *[u32(0)] * (-len(words) % 4)]
         self.store_quads(Space.ROWS, self.value(start >> 2), [self.value(word) for word in padded])
 
     def load_quads(self, array: str, start: Value, size: int) -> list[Value]:
