@@ -10,6 +10,7 @@ import math
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
 import urllib.request
@@ -62,9 +63,13 @@ def _miner(algorithm, url, device, *flags):
         *_on(device),
         *flags,
     ]
-    with subprocess.Popen([*POWSMITH, *command], stderr=subprocess.DEVNULL) as process:
+    with tempfile.TemporaryFile() as log, subprocess.Popen([*POWSMITH, *command], stderr=log) as process:
         try:
             yield process, hashes
+        except Exception as error:
+            log.seek(0)
+            error.add_note(f"The miner's log ends: {log.read()[-1000:].decode(errors='replace')}")
+            raise
         finally:
             process.kill()
 
