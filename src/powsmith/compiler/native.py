@@ -26,7 +26,7 @@ def available(feature: str) -> bool:
 
 
 class Instruction(NamedTuple):
-    """`name` is an LLVM intrinsic or opcode, or "move". `meaning` computes the same from plain word operations."""
+    """`name` is an LLVM intrinsic, an opcode or "move". `meaning` computes the same from plain words."""
 
     name: str
     meaning: Callable[..., Sequence[Word]]

@@ -120,11 +120,7 @@ class Writer(ABC):
         trips, initial, following, _ = loop_parts(node)
         # An outer loop's variables may be vectors, though their stage does not say so.
         outer = (self.known.get(arg) for inner in ordered([node], self.known) for arg in inner.args)
-        vector = (
-            bool(node.stage & LANE)
-            and self.width > 1
-            or any(isinstance(value, Value) and value.vector for value in outer)
-        )
+        vector = any(isinstance(value, Value) and value.vector for value in outer)
         variables = {key: self.declare(self.known[x], vector) for key, x in zip(keys, initial, strict=True)}
         with self.count(0, Word(trips)) as index:
             current = {key: self.read(variable) for key, variable in variables.items()}

@@ -17,7 +17,7 @@ from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
 from powsmith.puzzles import Solution
 
 _TUNE_AFTER = 1.0  # Seconds of work on one program.
-_PAD_LAUNCH = 10  # A memory-hard slice pauses by itself, so it may be this many launches long.
+_PAD_SECONDS = 0.025  # The least for a memory-hard slice, since the device idles briefly after each.
 _LONGEST_LAUNCH = 0.25  # Seconds, however slow the host is.
 
 
@@ -240,7 +240,7 @@ class Driver:
                 self._account(search, piece, outcome)
             self.progress = now, self.hashes
             if all(outcome.complete or outcome.hits for outcome in outcomes):
-                wanted = self.device.seconds * (_PAD_LAUNCH if pad_rows else 1)
+                wanted = max(self.device.seconds, _PAD_SECONDS if pad_rows else 0)
                 loaded.learn(sum(outcome.hashes for outcome in outcomes), flight.seconds + 1e-6, wanted)
         if loaded.seconds < _TUNE_AFTER <= loaded.seconds + seconds:
             self._owner.in_background(loaded.tune, gpu=self.device.name != "cpu")

@@ -97,7 +97,7 @@ class Pool:
         self._left[slot].value = len(self._orders)
         spares = [(calls[0][0], 0, 0, 0, 0)] * (len(self._orders) - len(calls))
         for orders, call in zip(self._orders, [*calls, *spares], strict=True):
-            orders[slot][_KERNEL : _PAD + 1] = call
+            orders[slot][_KERNEL : _PAD + 1] = list(call)
             _release(orders[slot][_GO])
         return lambda: _acquire(self._done[slot], 1)
 
