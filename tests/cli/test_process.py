@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import psutil
@@ -50,6 +51,34 @@ def test_a_signal_ends_long_work_and_a_pipe_gets_no_progress(arguments, number):
         wait_until(lambda: psutil.Process(process.pid).cpu_times().user > 1.5, 200)
         process.send_signal(number)
         assert (*process.communicate(timeout=100), process.returncode) == (b"", b"", 128 + number)
+
+
+@pytest.mark.parametrize(
+    ("hook", "arguments"),
+    [
+        ("sys.addaudithook(lambda event, about: event == 'import' and about[0] == 'typer' and stop())", []),
+        ("from powsmith.devices.cpu import jit; jit.compile_object = jit._locked()(stop)", ENDLESS),
+        ("from powsmith.devices.cpu import programs; programs.PlainProgram.tune = stop", ["bench", *CPU]),
+    ],
+    ids=["importing", "compiling", "tuning"],
+)
+def test_ctrl_c_waits_for_nothing(tmp_path, hook, arguments):
+    code = f"""if True:
+        import os, signal, sys, time
+
+        def stop(*_):
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(1000)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        {hook}
+        import powsmith.__main__
+    """
+    environment = os.environ | {"POWSMITH_CACHE": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, env=environment, timeout=100
+    )
+    assert (done.stderr, done.returncode) == (b"", 130)
 
 
 def test_a_reader_that_leaves_ends_the_scan():

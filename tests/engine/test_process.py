@@ -75,8 +75,9 @@ def test_the_exit_does_not_wait_for_a_thread_that_waits_for_the_compiler():
     assert python(code) == ("compiled\n", "", 0)
 
 
-def test_the_exit_does_not_wait_for_the_cpu_s_tuning():
-    code = """
+@pytest.mark.parametrize("cause", ["solve", "warming"])
+def test_the_exit_does_not_wait_for_the_cpu_s_tuning(cause):
+    code = f"""
         from powsmith.devices.cpu.programs import PlainProgram
         from powsmith.engine import driver
 
@@ -88,7 +89,7 @@ def test_the_exit_does_not_wait_for_the_cpu_s_tuning():
 
         PlainProgram.tune, driver._TUNE_AFTER, tuning = tune, 0.01, threading.Event()
         engine = shared_engine("cpu", 1)
-        engine.solve(job())
+        engine.{cause}(job())
         tuning.wait()
     """
     assert python(code) == ("", "", 0)

@@ -1,89 +1,33 @@
-"""The `powsmith` command: arguments in, text or JSON out."""
+"""The `powsmith` command: arguments in, text or JSON out.
 
-import importlib
-import logging
+This module imports next to nothing, so that signals are handled from the first moment.
+"""
+
 import os
 import signal
-import sys
-from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
-
-from powsmith import __version__
-from powsmith.errors import PowsmithError
-from powsmith.text import printable
-
-# Start-up time is `grind`'s speed, so only the module of the command that was named is imported.
-_MODULES = {
-    "nano": "nano",
-    "grind": "grind",
-    "mine": "mine",
-    "webcash": "webcash",
-    "hash": "puzzles",
-    "scan": "puzzles",
-    "kernel": "puzzles",
-    "bench": "bench",
-    "devices": "devices",
-    "doctor": "devices",
-}
+_STOPPED = 128  # Plus the signal's number, as shells report it.
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"powsmith {__version__}")
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Proof of work on every CPU and GPU: Nano, Bitcoin, Litecoin, Yacoin and Webcash."""
-
-
-def _application(arguments: Sequence[str]) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, callback=_options)
-    named = _MODULES.get(arguments[0]) if arguments else None
-    for module in [named] if named else dict.fromkeys(_MODULES.values()):
-        app.add_typer(importlib.import_module(f"powsmith.cli.{module}").app)
-    return app
-
-
-def _terminate(number: int, _frame: object) -> NoReturn:
-    raise SystemExit(128 + number)
-
-
-def _fail(message: object, status: int) -> NoReturn:
-    print(f"powsmith: {printable(str(message), 2000)}", file=sys.stderr)
-    sys.exit(status)
+def _stop(number: int, _frame: object) -> NoReturn:
+    raise SystemExit(_STOPPED + number)
 
 
 def main() -> NoReturn:
-    """Exit 2 for bad usage or input (`ValueError`), 1 for a run-time failure; one line either way."""
-    logging.basicConfig(format="powsmith: %(message)s")
-    signal.signal(signal.SIGTERM, _terminate)
-    if sys.stdout is None:
-        _fail("standard output is closed", 1)
-    command = typer.main.get_command(_application(sys.argv[1:]))
+    # A shell's background job inherits SIGINT ignored, and keeps it so.
+    signals = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) is not signal.SIG_IGN]
     try:
-        status = command.main(prog_name="powsmith", standalone_mode=False)
-        sys.stdout.flush()
-    except (KeyboardInterrupt, typer.Abort):
-        sys.exit(130)
-    except ValueError as error:
-        _fail(error, 2)
-    except (PowsmithError, OSError) as error:
-        # The interpreter flushes stdout again on its way out; if stdout is what failed, that would too.
-        try:
-            sys.stdout.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        _fail(error, 1)
-    except typer.TyperException as error:
-        if type(error).__name__ == "NoArgsIsHelpError":
-            print(error.format_message(), file=sys.stderr)
-            sys.exit(2)
-        _fail(error.format_message(), 2)
-    sys.exit(status or 0)
+        for number in signals:
+            signal.signal(number, _stop)
+        from powsmith.cli.dispatch import run
+
+        run()
+    except SystemExit as ending:
+        # The command has cleaned up. What is left is the interpreter's exit, which waits for any compiler or
+        # driver at work, and for a slow reader of stdout. Someone who says stop wants neither.
+        for number in signals:
+            signal.signal(number, signal.SIG_DFL)
+        if isinstance(ending.code, int) and ending.code > _STOPPED:
+            os._exit(ending.code)
+        raise

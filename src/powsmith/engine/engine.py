@@ -8,6 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from typing import Any, Self
 
@@ -211,9 +212,27 @@ class Engine:
                 waiting.result()
             for driver in self.working_on(job):
                 if loaded := driver.programs.get(waiting.key):
-                    loaded.tune()
+                    # Not on this thread, which could not take a signal while the compiler runs.
+                    tuner = self.in_background(loaded.tune, gpu=driver is not self._cpu)
+                    while tuner.is_alive() and not waiting.done():
+                        tuner.join(0.1)
         finally:
             waiting.cancel()
+
+    def warming(self, job: Job) -> Future[None]:
+        """`warm` in the background. Neither `close` nor an event loop's shutdown waits for it."""
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()
+
+        def warm() -> None:
+            try:
+                self.warm(job)
+                done.set_result(None)
+            except Exception as error:
+                done.set_exception(error)
+
+        self.in_background(warm, gpu=False)
+        return done
 
     def working_on(self, job: Job) -> list[Driver]:
         key = (job.puzzle, job.pad_rows)
@@ -302,12 +321,13 @@ class Engine:
             if all(errors):
                 search.end(errors[0] if len(errors) == 1 else DeviceError("; ".join(map(str, errors))))
 
-    def in_background(self, function: Callable[[], None], gpu: bool = True) -> None:
+    def in_background(self, function: Callable[[], None], gpu: bool = True) -> threading.Thread:
         """The process's exit waits a little for a function that may be calling a `gpu`'s driver."""
         thread = threading.Thread(target=function, name="powsmith set-up", daemon=True)
         if gpu:
             _gpu_threads.add(thread)
         thread.start()
+        return thread
 
     def close(self) -> None:
         """Cancel all searches and release the devices. It does not wait for a compiler."""

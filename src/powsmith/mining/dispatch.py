@@ -15,7 +15,7 @@ from powsmith.engine import Engine, Search
 from powsmith.mining import headers
 from powsmith.mining.ledger import Claim, Ledger
 from powsmith.mining.work import Share, Work
-from powsmith.puzzles import Job, Puzzle, Solution, algorithms, header
+from powsmith.puzzles import Puzzle, Solution, algorithms, header
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class Dispatcher:
         job = algorithms.header_job(work.algorithm, claim.header, work.target, work.version_mask)
         if job.puzzle not in self._warmed:
             self._warmed.add(job.puzzle)
-            self._engine.in_background(functools.partial(self._warm, job))
+            self._engine.warming(job)  # If its failure matters, the searches fail with it too.
         self._priority -= 1
         search = self._engine.scan(
             job,
@@ -96,13 +96,6 @@ class Dispatcher:
         )
         self._queued.append(search)
         search.add_done_callback(lambda _: self._from_engine(self._wake.set))
-
-    def _warm(self, job: Job) -> None:
-        """Start the GPUs and tune the kernel, while the mining is already under way."""
-        try:
-            self._engine.warm(job)
-        except Exception as error:  # If it matters, the searches fail with it too.
-            log.debug("could not warm up: %r", error)
 
     def _from_engine(self, callback: Callable[..., None], *arguments: object) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed, and a last slice has only now ended.

@@ -95,7 +95,7 @@ class Miner:
     async def _hash(self) -> None:
         self.paused = "starting the devices"
         sample = puzzle.stamped(protocol.opening(Token(1, "0"), Token(1, "1"), 64), int(time.time()), 64)
-        await asyncio.to_thread(self._engine.warm, sample)
+        await asyncio.wrap_future(self._engine.warming(sample))
         try:
             while True:
                 self._wake.clear()
