@@ -12,7 +12,7 @@ from enum import StrEnum, auto
 from itertools import count
 from typing import Any, NamedTuple
 
-from powsmith.compiler.graph import INDEX, LANE, OUTSIDE_LOOPS, Node, Op, loop_bit, loop_parts, ordered
+from powsmith.compiler.graph import INDEX, OUTSIDE_LOOPS, Node, Op, loop_bit, loop_parts, ordered
 from powsmith.compiler.words import Word, u32
 
 
