@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -17,6 +18,8 @@ from powsmith.devices.portable import PortableDevice, Slot, Traits
 from powsmith.errors import DeviceError, NotEnoughMemory
 from powsmith.text import show_size
 
+# NVIDIA's compiler always has something to say. A failed build's log is in its error.
+warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 _ONE = (1).to_bytes(4, sys.byteorder)
 _UNIT_CORES = {cards.NVIDIA: 128, 0x8086: 8, 0x106B: 128}  # In a compute unit; others have about 64.
 
@@ -38,8 +41,7 @@ def discover() -> list[Device]:
 def _bus_address(handle: Any) -> str | None:
     with suppress(cl.Error, AttributeError):
         if "cl_nv_device_attribute_query" in handle.extensions:
-            slot = handle.pci_slot_id_nv
-            return cards.bus_address(handle.pci_domain_id_nv, handle.pci_bus_id_nv, slot >> 3, slot & 7)
+            return cards.bus_address(handle.pci_domain_id_nv, handle.pci_bus_id_nv, handle.pci_slot_id_nv)
         if "cl_amd_device_attribute_query" in handle.extensions:
             place = handle.topology_amd
             return cards.bus_address(0, place.bus & 0xFF, place.device, place.function)

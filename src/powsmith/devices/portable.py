@@ -61,6 +61,7 @@ class PortableDevice(Device):
 
     def __init__(self) -> None:
         self._free_slots: list[Slot] = []
+        self._lasted = 0.0  # Seconds, of the last launch.
         self._newest: Slot | None = None
 
     @abstractmethod
@@ -139,10 +140,14 @@ class PortableDevice(Device):
         started, self._newest = time.perf_counter(), slot
 
         def wait() -> None:
-            # Naps grow with the launch's age, so a short one is seen soon and a long one costs few.
-            longest = _NAP_ALONE if slot is self._newest else _NAP_FOLLOWED
+            # Naps grow with the launch's age, so a short one is seen soon and a long one costs few. With
+            # none behind it the card idles until it is seen, so they shrink again near its likely end.
+            alone = slot is self._newest
             while not slot.collect(board):
-                time.sleep(min(max((time.perf_counter() - started) / 8, _NAP_LEAST), longest))
+                age = time.perf_counter() - started
+                nap = min(age / 8, abs(self._lasted - age) / 2, _NAP_ALONE) if alone else age / 8
+                time.sleep(min(max(nap, _NAP_LEAST), _NAP_FOLLOWED))
+            self._lasted = time.perf_counter() - started
             self._free_slots.append(slot)
 
         return Run(wait)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from math import gcd
 from typing import NamedTuple
 
 from powsmith.compiler.graph import Node, Op
@@ -143,26 +144,30 @@ class CLikeWriter(Writer):
         padded: list[Word] = [*words, *[u32(0)] * (-len(words) % 4)]
         self.store_quads(Space.ROWS, self.value(start >> 2), [self.value(word) for word in padded])
 
-    def load_quads(self, array: str, start: Value, size: int) -> list[Value]:
-        quads = [self.let(128, f"{array}[{start.text} + {k}u]") for k in range(size // 4)]
+    def load_quads(self, array: str, start: Value, size: int, stride: int = 1) -> list[Value]:
+        quads = [self.let(128, f"{array}[{start.text} + {k * stride}u]") for k in range(size // 4)]
         return [Value(f"{quad.text}.{part}", 32) for quad in quads for part in "xyzw"]
 
-    def store_quads(self, array: str, start: Value, words: Sequence[Value]) -> None:
+    def store_quads(self, array: str, start: Value, words: Sequence[Value], stride: int = 1) -> None:
         for k in range(len(words) // 4):
             parts = ", ".join(word.text for word in words[4 * k : 4 * k + 4])
-            self.put(f"{array}[{start.text} + {k}u] = {self.dialect.quad}({parts});")
+            self.put(f"{array}[{start.text} + {k * stride}u] = {self.dialect.quad}({parts});")
 
     def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
         if op is Op.PREFETCH:
             return words
         if op is Op.LOAD:
             words = [self.declare(word, False) for word in words]
+        # The quads of two neighbouring lanes alternate, so that their stores fill whole sectors of 32 bytes.
+        pair = gcd(self.interleave, 2)
+        second = self.let(32, f"{row.text} % {pair}u")
         with self.branch(when or self.constant(1, 1)):
-            for array, start in self.places(row):
+            for array, first in self.places(self.let(32, f"{row.text} - {second.text}")):
+                start = self.let(first.bits, f"{first.text} + {second.text}")
                 if op is Op.STORE:
-                    self.store_quads(array, start, words)
+                    self.store_quads(array, start, words, pair)
                     continue
-                for word, loaded in zip(words, self.load_quads(array, start, len(words)), strict=True):
+                for word, loaded in zip(words, self.load_quads(array, start, len(words), pair), strict=True):
                     self.assign(word, loaded)
         return words
 
