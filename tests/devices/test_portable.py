@@ -262,15 +262,49 @@ def test_opencl_works_with_a_home_that_cannot_be_written(tmp_path):
 # Loss
 
 
-def test_a_lost_webgpu_device_raises_and_never_hangs():
+def destroy(device):
+    """wgpu reports this kind of loss."""
+    device._child.call(exec, "twin._gpu.destroy()", {"twin": device._twin})
+
+
+def panic(device):
+    """A failed submission aborts wgpu-native, whether a lost card or, as here, a lost buffer is the cause."""
+    code = """
+buffer = gpu.create_buffer(size=4, usage="COPY_DST")
+encoder = gpu.create_command_encoder()
+encoder.clear_buffer(buffer)
+commands = encoder.finish()
+buffer.destroy()
+gpu.queue.submit([commands])
+"""
+    with pytest.raises(DeviceError, match=r"its process ended.*Error in wgpuQueueSubmit"):
+        device._child.call(exec, code, {"gpu": device._child.keep(getattr, device._twin, "_gpu")})
+
+
+@pytest.mark.parametrize("lose", [destroy, panic])
+def test_a_lost_webgpu_device_raises_and_never_hangs(lose):
     device = find("webgpu")
     program = device.load(SCATTER, 0, Limits())
     launch = program.launch([piece(1000, 1 << 28)])
-    device._gpu.destroy()
+    lose(device)
     with pytest.raises(DeviceError, match=r"lost|cannot be read"):
         launch.wait()
     with pytest.raises(DeviceError, match="lost"):
         program.launch([piece(1000, 0)])
+    device.close()
+    assert hits(device.load(SCATTER, 0, Limits()).launch([piece(99, 1 << 30)])) == scattered(99, 1 << 30)
+    device.close()
+
+
+def test_a_webgpu_process_keeps_nothing_of_past_launches_and_ends_with_its_parent():
+    device = find("webgpu")
+    program = device.load(SCATTER, 0, Limits())
+    for _ in range(20):
+        program.launch([piece(10, 0)]).wait()
+    assert device._child.call(eval, "len(__import__('sys').modules['powsmith.devices.child']._kept)") < 5
+    device._child.process.stdin.close()  # As the parent's death would.
+    assert device._child.process.wait(60) == 0
+    device.close()
 
 
 def test_a_failed_opencl_kernel_raises_and_never_hangs():
@@ -285,13 +319,14 @@ def test_a_failed_opencl_kernel_raises_and_never_hangs():
         launch.wait()
 
 
-def test_a_scan_survives_the_loss_of_a_device():
+@pytest.mark.parametrize("lose", [destroy, panic])
+def test_a_scan_survives_the_loss_of_a_device(lose):
     device, nonces = find("webgpu"), range(60_000)
     job, run = nano.job(ROOT, THRESHOLD), device.run
 
     def doomed(*arguments):
         started = run(*arguments)
-        device._gpu.destroy()
+        lose(device)
         return started
 
     with Engine([device, "cpu"], threads=1) as engine:

@@ -1,4 +1,4 @@
-"""GPUs of any maker through wgpu, on Vulkan, Metal or DirectX 12."""
+"""The calls into wgpu. Only a process that may die should open a device with them."""
 
 import os
 import re
@@ -12,7 +12,6 @@ from wgpu.backends.wgpu_native import ffi, lib
 from powsmith.compiler.layout import Status
 from powsmith.compiler.render.wgsl import WgslWriter, constants
 from powsmith.devices import cards, host
-from powsmith.devices.base import Device
 from powsmith.devices.board import Board
 from powsmith.devices.portable import PortableDevice, Slot, Traits
 from powsmith.errors import DeviceError, NotEnoughMemory
@@ -27,23 +26,17 @@ def _rank(options: Sequence[str], value: str) -> int:
     return options.index(value) if value in options else len(options)
 
 
-def discover() -> list[Device]:
+def adapters() -> list[Any]:
+    """In an order that is the same in every process."""
     # Mesa's layer that orders adapters by display prints errors where there is none.
     quiet = {} if "NODEVICE_SELECT" in os.environ else {"NODEVICE_SELECT": "1"}
     os.environ.update(quiet)
     try:
-        adapters = wgpu.gpu.enumerate_adapters_sync()
+        found = wgpu.gpu.enumerate_adapters_sync()
     finally:
         for name in quiet:
             os.environ.pop(name, None)
-    adapters.sort(key=lambda adapter: _rank(_BACKENDS, adapter.info["backend_type"]))
-    found = [WebGpuDevice(adapter) for adapter in adapters]
-    seen = cards.duplicates((device.software or device.vendor, device.backend) for device in found)
-    devices = [device for device, duplicate in zip(found, seen, strict=True) if not duplicate]
-    devices.sort(key=lambda device: (device.software, device.traits.shares_memory))
-    for index, device in enumerate(devices):
-        device.name = f"webgpu:{index}"
-    return [*devices]
+    return sorted(found, key=lambda adapter: _rank(_BACKENDS, adapter.info["backend_type"]))
 
 
 def _wants_int64() -> bool:
@@ -140,7 +133,7 @@ class _Slot(Slot):
         return True
 
 
-class WebGpuDevice(PortableDevice):
+class DirectDevice(PortableDevice):
     writer = WgslWriter
 
     def __init__(self, adapter: Any) -> None:
@@ -200,9 +193,3 @@ class WebGpuDevice(PortableDevice):
     def slot(self, size: int) -> Slot:
         with _failures():
             return _Slot(self._gpu, self._board_layout, size)
-
-    def close(self) -> None:
-        super().close()
-        if self._gpu is not None:
-            self._gpu.destroy()
-            self._gpu = None
