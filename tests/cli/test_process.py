@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from tests.support import POWSMITH, wait_until
+from tests.support import POWSMITH, run, wait_until
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs signals and pseudo-terminals")
 
@@ -81,6 +81,23 @@ def test_ctrl_c_waits_for_nothing(tmp_path, hook, arguments):
     assert (done.stderr, done.returncode) == (b"", 130)
 
 
+@pytest.mark.parametrize("arguments", [ENDLESS, ["bench", "nano", "--seconds", "1000", *CPU]])
+def test_the_loss_of_the_last_device_is_a_failure_of_one_line(arguments):
+    code = """if True:
+        from powsmith.devices.cpu.programs import PlainProgram
+
+        def start(self, board, start=PlainProgram.start, launches=iter(range(5))):
+            if next(launches, None) is None:
+                raise OSError("gone")
+            return start(self, board)
+
+        PlainProgram.start, PlainProgram.tune = start, lambda _: None
+        import powsmith.__main__
+    """
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, timeout=200)
+    assert (done.stdout, done.stderr, done.returncode) == (b"", b"powsmith: cpu is retired: gone\n", 1)
+
+
 def test_a_reader_that_leaves_ends_the_scan():
     with started(FLOOD) as process:
         assert process.stdout.readline().strip().isdigit()
@@ -98,6 +115,22 @@ def test_output_that_cannot_be_written_is_an_error(redirection, cause):
     [line] = done.stderr.splitlines()
     assert done.returncode == 1
     assert cause in line
+
+
+def test_with_stderr_closed_an_error_stays_out_of_the_results():
+    done = subprocess.run(["sh", "-c", '"$@" 2>&-', "sh", *POWSMITH, "hash", "x", "00"], capture_output=True)
+    assert (done.stdout, done.returncode) == (b"", 2)
+
+
+def test_a_path_that_the_output_s_encoding_lacks_is_no_failure(tmp_path):
+    done = run("nano", "web", tmp_path / "\u65e5", env={"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 0
+    assert r"\u65e5/index.js" in done.stdout
+
+
+def test_a_path_that_cannot_be_resolved_is_one_line():
+    done = run("webcash", "info", "--wallet", "~no-such-user/wallet")
+    assert done.stderr == "powsmith: Could not determine home directory.\n"
 
 
 def test_a_terminal_shows_progress_and_gets_its_cursor_back():

@@ -95,6 +95,22 @@ def test_the_exit_does_not_wait_for_the_cpu_s_tuning(cause):
     assert python(code) == ("", "", 0)
 
 
+def test_a_system_that_refuses_threads_fails_the_search_rather_than_hanging():
+    stdout, stderr, _ = python("""
+        def refuse(_):
+            raise RuntimeError("can't start new thread")
+
+        engine = Engine(threads=1)
+        threading.Thread.start = refuse
+        try:
+            solves(engine)
+        except RuntimeError as error:
+            print(error)
+    """)
+    assert stdout == "cpu is retired: can't start new thread\n"
+    assert "Traceback" not in stderr
+
+
 @posix
 def test_ctrl_c_cancels_the_search_and_leaves_the_engine_usable():
     process = start("""

@@ -1,6 +1,7 @@
 """Find the command that was named, run it, and turn its failure into one line and a status."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -10,7 +11,6 @@ from typing import Annotated, NoReturn
 import typer
 
 from powsmith import __version__
-from powsmith.errors import PowsmithError
 from powsmith.text import printable
 
 # Start-up time is `grind`'s speed, so only the module of the command that was named is imported.
@@ -50,16 +50,36 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     return app
 
 
+_warned: set[str] = set()
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    news = record.getMessage() not in _warned
+    _warned.add(record.getMessage())
+    return news
+
+
 def _fail(message: object, status: int) -> NoReturn:
-    print(f"powsmith: {printable(str(message), 2000)}", file=sys.stderr)
+    if str(message) not in _warned:  # The loss of the last device is first a warning, then the failure.
+        print(f"powsmith: {printable(str(message), 2000)}", file=sys.stderr)
     sys.exit(status)
+
+
+def _prepare_streams() -> None:
+    if sys.stderr is None:  # `print` would send the errors to stdout, among the results.
+        sys.stderr = open(os.devnull, "w")  # noqa: PTH123, SIM115
+    if sys.stdout is None:
+        _fail("standard output is closed", 1)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A path may have letters that a Windows pipe has not.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def run() -> NoReturn:
     """Exit 2 for bad usage or input (`ValueError`), 1 for a run-time failure; one line either way."""
-    logging.basicConfig(format="powsmith: %(message)s")
-    if sys.stdout is None:
-        _fail("standard output is closed", 1)
+    _prepare_streams()
+    warnings = logging.StreamHandler()
+    warnings.addFilter(_is_news)
+    logging.basicConfig(format="powsmith: %(message)s", handlers=[warnings])
     command = typer.main.get_command(_application(sys.argv[1:]))
     try:
         status = command.main(prog_name="powsmith", standalone_mode=False)
@@ -68,7 +88,9 @@ def run() -> NoReturn:
         sys.exit(130)
     except ValueError as error:
         _fail(error, 2)
-    except (PowsmithError, OSError) as error:
+    except MemoryError:
+        _fail("out of memory", 1)
+    except (RuntimeError, OSError) as error:  # Ours, and Python's for a refused thread or a loop of links.
         # The interpreter flushes stdout again on its way out; if stdout is what failed, that would too.
         try:
             sys.stdout.flush()

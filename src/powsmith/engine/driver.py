@@ -243,7 +243,8 @@ class Driver:
                 wanted = max(self.device.seconds, _PAD_SECONDS if pad_rows else 0)
                 loaded.learn(sum(outcome.hashes for outcome in outcomes), flight.seconds + 1e-6, wanted)
         if loaded.seconds < _TUNE_AFTER <= loaded.seconds + seconds:
-            self._owner.in_background(loaded.tune, gpu=self.device.name != "cpu")
+            with suppress(RuntimeError):  # With no thread to spare, it stays untuned.
+                self._owner.in_background(loaded.tune, gpu=self.device.name != "cpu")
         loaded.seconds += seconds
         self._owner.worked(self, seconds)
 

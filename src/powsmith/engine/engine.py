@@ -289,7 +289,11 @@ class Engine:
                 return
             self._gpus_sought = True
             self._seeking += 1
-        self.in_background(self._add_gpus)
+        try:
+            self.in_background(self._add_gpus)
+        except RuntimeError as error:  # No thread can be had, and nobody must wait for this one.
+            log.warning("cannot look for GPUs: %s", error)
+            self._end_seeking()
 
     def _add_gpus(self) -> None:
         try:
@@ -302,10 +306,13 @@ class Engine:
                 for device in registry.best_gpus(self._failed, working, backends):
                     self.add(device)
         finally:
-            with self.scheduler.changed:
-                self._seeking -= 1
-                self.scheduler.changed.notify_all()
-            self._fail_stranded()
+            self._end_seeking()
+
+    def _end_seeking(self) -> None:
+        with self.scheduler.changed:
+            self._seeking -= 1
+            self.scheduler.changed.notify_all()
+        self._fail_stranded()
 
     def _fail_stranded(self) -> None:
         """End the searches that no device is left to run."""

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import wait
 
 from powsmith.engine.engine import Engine
+from powsmith.errors import DeviceError
 from powsmith.puzzles import Job
 
 _RAMP_SECONDS = 0.25  # For launches to grow to their full size, and clocks to rise.
@@ -37,4 +38,6 @@ def rates(engine: Engine, job: Job, seconds: float) -> dict[str, float]:
     finally:
         for search in searches:
             search.cancel()
+    if not measured and (lost := [device for device in engine.stats() if device.retired]):
+        raise DeviceError("; ".join(f"{device.name} is retired: {device.retired}" for device in lost))
     return measured
