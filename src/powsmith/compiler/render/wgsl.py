@@ -76,15 +76,22 @@ class WgslWriter(CLikeWriter):
         return super().operation(node, args)
 
     def places(self, row: Value) -> Iterator[tuple[str, Value]]:
-        # A binding is far smaller than 2^32 quads. There are no pointers to choose among, hence the switch.
+        # A binding is far smaller than 2^32 quads. There are no pointers to choose among, hence the branches.
         start = self.let(32, f"{row.text} * {self.row_words // 4}u")
-        if self.shape.buffers == 1:
-            yield "pad0", start
-            return
-        with self.block(f"switch lane / {self.shape.buffer_lanes}u"):
-            for number in range(self.shape.buffers):
-                with self.block(f"case {number}u" if number else "default"):
-                    yield f"pad{number}", start
+        # NVIDIA's driver loads five times as fast if it sees that a whole workgroup takes the same one.
+        lane = "lane" if self.shape.buffer_lanes % self.shape.threads else f"group.x * {self.shape.threads}u"
+
+        def among(low: int, high: int) -> Iterator[tuple[str, Value]]:
+            middle = (low + high) // 2
+            if middle == low:
+                yield f"pad{low}", start
+                return
+            with self.block(f"if ({lane} < {middle * self.shape.buffer_lanes}u)"):
+                yield from among(low, middle)
+            with self.block("else"):
+                yield from among(middle, high)
+
+        return among(0, self.shape.buffers)
 
     def _declarations(self) -> Iterator[str]:
         yield "@group(0) @binding(0) var<storage, read> tasks: array<u32>;"
@@ -107,6 +114,7 @@ class WgslWriter(CLikeWriter):
                 *self._declarations(),
                 f"\n@compute @workgroup_size({self.shape.threads})\nfn search(",
                 "  @builtin(global_invocation_id) place: vec3<u32>,",
+                "  @builtin(workgroup_id) group: vec3<u32>,",
                 "  @builtin(num_workgroups) grid: vec3<u32>,",
                 "  @builtin(local_invocation_index) thread: u32,\n) {",
                 f"  let lane = place.x;\n  let lanes = grid.x * {self.shape.threads}u;",

@@ -18,6 +18,7 @@ from powsmith.errors import DeviceError, NotEnoughMemory
 
 _BACKENDS = ("Vulkan", "Metal", "D3D12")  # The best first. OpenGL follows.
 _INT64 = "shader-int64"
+_MOST_USEFUL = 40 << 30  # Past 44 GiB, random reads through NVIDIA's Vulkan get up to 60 times slower.
 _GUESSED_FREE = 1 << 30  # WebGPU tells nothing of a card's memory, and going past it may swap.
 _USE = wgpu.BufferUsage
 
@@ -167,6 +168,9 @@ class DirectDevice(PortableDevice):
         if self._gpu is None:
             self._gpu = self._adapter.request_device_sync(required_features=[_INT64] * self.traits.int64)
             self._board_layout = _layout(self._gpu, ["read-only-storage", "storage", "uniform"])
+
+    def free_memory(self, asked: int | None) -> int:
+        return min(super().free_memory(asked), asked or _MOST_USEFUL)
 
     def likely_free(self, asked: int | None) -> int:
         return asked or _GUESSED_FREE
