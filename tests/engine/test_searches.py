@@ -46,7 +46,15 @@ def test_a_range_outside_the_job_is_refused(engine, area):
 
 
 @pytest.mark.parametrize(
-    "options", [{"threads": 0}, {"threads": 10**6}, {"lookup_gap": 65}, {"memory": -1}, {"devices": [7]}]
+    "options",
+    [
+        {"threads": 0},
+        {"threads": 10**6},
+        {"threads": 1.5},
+        {"lookup_gap": 65},
+        {"memory": -1},
+        {"devices": [7]},
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=r"must be|unknown device"):

@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -72,3 +73,11 @@ def test_a_failure_reaches_the_caller():
 def test_a_senseless_time_limit_is_refused(limit):
     with pytest.raises(ValueError, match="time limit"):
         run_until_stopped(lambda: asyncio.sleep(0), limit)
+
+
+def test_the_end_does_not_wait_for_a_name_that_is_being_looked_up(monkeypatch):
+    ended, waits = threading.Event(), []
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_: waits.append(ended.wait(20)))
+    run_until_stopped(lambda: asyncio.get_running_loop().getaddrinfo("localhost", 1), 0.1)
+    ended.set()
+    assert False not in waits

@@ -44,8 +44,8 @@ class Engine:
         lookup_gap: int | None = None,
     ) -> None:
         for name, value, most in ("threads", threads, MAX_THREADS), ("the lookup gap", lookup_gap, MAX_GAP):
-            if value is not None and not 1 <= value <= most:
-                raise ValueError(f"{name} must be from 1 to {most}, not {value}")
+            if value is not None and not (hasattr(value, "__index__") and 1 <= value <= most):
+                raise ValueError(f"{name} must be from 1 to {most}, not {value!r}")
         if memory is not None and memory < 1:
             raise ValueError(f"memory must be a positive number of bytes, not {memory}")
         self._asked = [devices] if isinstance(devices, str) else list(devices or ())

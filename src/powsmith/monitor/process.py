@@ -6,6 +6,7 @@ import math
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from powsmith.text import printable
@@ -36,6 +37,13 @@ def log_to_stderr(level: int = logging.INFO) -> None:
     logging.getLogger("powsmith").setLevel(level)
 
 
+class _Resolvers(ThreadPoolExecutor):
+    """asyncio looks names up on threads, and waits for them at its end. With DNS down, that takes long."""
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        super().shutdown(wait=False, cancel_futures=True)
+
+
 def run_until_stopped(
     main: Callable[[], Coroutine[Any, Any, object]], time_limit: float | None = None
 ) -> signal.Signals | None:
@@ -50,6 +58,7 @@ def run_until_stopped(
 
     async def supervise() -> None:
         loop = asyncio.get_running_loop()
+        loop.set_default_executor(_Resolvers())
         task = loop.create_task(main())
 
         def stop(number: int) -> None:
