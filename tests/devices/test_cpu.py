@@ -1,5 +1,7 @@
 """The CPU's forms of a kernel, of which a machine's tuning picks only one."""
 
+import ctypes
+
 import pytest
 
 from powsmith.devices import Limits, Slice
@@ -49,3 +51,27 @@ def test_an_unknown_instruction_set_is_refused(monkeypatch):
     monkeypatch.setenv("POWSMITH_CPU", "mmx")
     with pytest.raises(ValueError, match="POWSMITH_CPU is 'mmx'"):
         Engine("cpu")
+
+
+LARGE_FRAME = """
+@table = private constant [2 x i32] [i32 5, i32 7]
+define i32 @entry(i32 %k) nounwind {
+  %frame = alloca [20000 x i32]
+  %from = getelementptr i32, ptr @table, i32 %k
+  %to = getelementptr i32, ptr %frame, i32 %k
+  %value = load i32, ptr %from
+  store volatile i32 %value, ptr %to
+  ret i32 %value
+}
+"""
+
+
+def test_code_with_constants_and_a_large_frame_runs():
+    address = jit.load(jit.compile_object(LARGE_FRAME, jit.host()), "entry")
+    assert ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(address)(1) == 7
+
+
+def test_code_for_windows_is_elf_and_calls_the_stack_probe_that_is_linked():
+    code = jit.compile_object(LARGE_FRAME, jit.Processor("x86_64-pc-windows-msvc", "x86-64"))
+    assert code.startswith(b"\x7fELF")
+    assert b"\0__chkstk\0" in code

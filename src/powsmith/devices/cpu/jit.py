@@ -1,6 +1,8 @@
 """Machine code from LLVM IR, through llvmlite."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +19,9 @@ _WITHOUT = {
     "avx2+sha": ("avx512", "avx10", "evex", "amx"),
     "avx2": ("avx512", "avx10", "evex", "amx", "sha"),
 }
+# A call out of an object, such as to the stack probe, needs a writable table of addresses. llvmlite's memory
+# manager reserves nothing for it and aborts, unless it finds room left beside other writable data.
+_ROOM = "\n@room = private global [256 x i8] zeroinitializer\n"
 
 
 class Processor(NamedTuple):
@@ -74,10 +79,12 @@ def _target_machine(processor: Processor) -> "llvm.TargetMachine":
     else:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-    # The JIT's default code model gives every constant a 64-bit address in a register. Code and constants
-    # of one object are loaded near each other, so x86 can reach them from the instruction pointer.
+    # The JIT's default code model gives every constant a 64-bit address in a register. `load` keeps an
+    # object's code and constants together, so x86 can reach them from the instruction pointer.
     model = {"reloc": "pic", "codemodel": "small"} if processor.triple.startswith("x86") else {}
-    return llvm.Target.from_triple(processor.triple).create_target_machine(
+    # The JIT loads only ELF reliably, and llvmlite asks for that on Windows only with the default code model.
+    triple = processor.triple + "-elf" * ("windows" in processor.triple)
+    return llvm.Target.from_triple(triple).create_target_machine(
         processor.name,
         processor.features,
         opt=3,
@@ -98,7 +105,7 @@ def compile_object(text: str, processor: Processor, keep_order: bool = False) ->
     """Only variables are promoted before code generation: LLVM's own regrouping would undo ours."""
     machine = _target_machine(processor)
     context = llvm.create_context()
-    module = llvm.parse_assembly(text, context)
+    module = llvm.parse_assembly(text + _ROOM * processor.triple.startswith("x86"), context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     manager = llvm.create_new_module_pass_manager()
@@ -118,7 +125,10 @@ def compile_object(text: str, processor: Processor, keep_order: bool = False) ->
 @_locked()
 def load(code: bytes, function: str) -> int:
     """The address of a function in an object file. It is never unloaded: a thread may be in it at exit."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()))
+    if sys.platform == "win32":  # There, a function with a large frame calls this to touch it page by page.
+        llvm.add_symbol("__chkstk", ctypes.cast(ctypes.WinDLL("ntdll")["__chkstk"], ctypes.c_void_p).value)
+    # LLVM's own memory manager maps each section apart, perhaps with gigabytes of scratchpad between them.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()), use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     address: int = engine.get_function_address(function)

@@ -45,8 +45,7 @@ def _compiled(
 ) -> _Code:
     processor = jit.host()
     machine = processor.machine._replace(keeps_order=width > 1)
-    # Windows needs large frames touched page by page, and its helper for that is not linked.
-    writer = LlvmWriter(width, streaming, attributes='"probe-stack"="inline-asm"')
+    writer = LlvmWriter(width, streaming)
     code, source = cache.built(
         (kernel.fingerprint, processor, width, side and side.fingerprint, sides, streaming, machine),
         lambda: render(kernel, machine, writer, side, sides),
