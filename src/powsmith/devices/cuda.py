@@ -79,6 +79,7 @@ class CudaDevice(Device):
         modern = _call(driver.cuDeviceGetAttribute, attribute, self._handle) >= 7
         self.machines = [NVIDIA, NVIDIA._replace(dot_load=0.92), _PLAIN] if modern else [_PLAIN]
         self._context: Any = None
+        self._control: _Slot | None = None  # Where stop flags are copied from.
         self._free_slots: list[_Slot] = []
         self._stopping = threading.Lock()
 
@@ -86,7 +87,8 @@ class CudaDevice(Device):
         if self._context is None:
             # The primary context is shared with whatever else in the process uses CUDA.
             self._context = _call(driver.cuDevicePrimaryCtxRetain, self._handle)
-            _call(driver.cuCtxSetCurrent, self._context)
+        _call(driver.cuCtxSetCurrent, self._context)
+        if self._control is None:  # On a full card this fails, and the next search tries again.
             self._control = _Slot(4)
             self._control.view[:] = (1).to_bytes(4, "little")
         if pad_rows:
@@ -130,9 +132,9 @@ class CudaDevice(Device):
         def stop(index: int) -> None:
             # The copy must have landed before the slot can be used again. Errors are `wait`'s to report.
             with self._stopping:
-                if running:
+                if running and (control := self._control):
                     driver.cuCtxPushCurrent(self._context)
-                    flag, control = slot.device + board.stop_offset(index), self._control
+                    flag = slot.device + board.stop_offset(index)
                     driver.cuMemcpyHtoDAsync(flag, control.host, 4, control.stream)
                     driver.cuStreamSynchronize(control.stream)
                     driver.cuCtxPopCurrent()
@@ -140,8 +142,10 @@ class CudaDevice(Device):
         return Run(wait, stop)
 
     def close(self) -> None:
+        with self._stopping:
+            control, self._control = self._control, None
         if self._context is not None:
-            for slot in (*self._free_slots, self._control):
+            for slot in filter(None, (*self._free_slots, control)):
                 slot.close()
             driver.cuDevicePrimaryCtxRelease(self._handle)
             self._context, self._free_slots = None, []
