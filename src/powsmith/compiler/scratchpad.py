@@ -19,10 +19,16 @@ class Scratchpad:
     LOCKSTEP_GAP = 2  # Up to this gap, all lanes should take the same number of steps.
 
     def __init__(self, gap: int = 1, team: int = 1) -> None:
-        self.gap, self.team = gap, team
+        self._gap, self.team = gap, team
+        self._gap_unheeded = gap > 1
         self._effects: list[Node] | None = None
         self._numbers = count()
         self.row_words = 0
+
+    @property
+    def gap(self) -> int:
+        self._gap_unheeded = False
+        return self._gap
 
     def sweep(
         self, going: Callable[[Word, list[Word]], Word], body: Body, state: Sequence[Word]
@@ -56,6 +62,8 @@ class Scratchpad:
     def _effect(self, op: Op, when: Word | None, row: Word, words: Sequence[Word]) -> Node:
         if self._effects is None:
             raise PuzzleError("the scratchpad can be used only inside its sweep()")
+        if self._gap_unheeded:  # Its rows would lie past the end of the memory.
+            raise PuzzleError("the hash ignores pad.gap: keep one row in that many, or set lookup_gap=1")
         if op is not Op.PREFETCH:
             self.row_words = self.row_words or len(words)
             if not words or len(words) != self.row_words or len(words) * self.team % 16:

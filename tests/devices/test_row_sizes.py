@@ -1,0 +1,59 @@
+"""A hash of a user's own may give the scratchpad rows of any size, and may ignore its team and gap."""
+
+import pytest
+
+from powsmith.compiler.message import Bytes
+from powsmith.compiler.words import u32
+from powsmith.errors import PuzzleError
+from powsmith.puzzles import Job, Puzzle
+from tests.devices.support import CPU, CUDA, NARROW_CPUS, OPENCL, WEBGPU, assert_healthy, engines_on
+
+ROWS, STEP = 4, 0x9E3779B1
+
+
+def job(words, check):
+    def hash(attempt):
+        def fill(row, state):
+            attempt.pad.store(row, [state[0] + k for k in range(words)], when=row < ROWS)
+            return [state[0] * STEP + 1]
+
+        def read(_, state):
+            [x] = state
+            for word in attempt.pad.load(x >> 30, [u32(0)] * words):
+                x = x * STEP ^ word
+            return [x]
+
+        state = attempt.pad.sweep(lambda row, _: row < ROWS, fill, [attempt.nonce])
+        return Bytes.of(attempt.pad.sweep(lambda step, _: step < ROWS, read, state), "big")
+
+    puzzle = Puzzle("rows", hash, data_size=0, digest_size=4, order="big")
+    return Job(puzzle, b"", 1 << 31, check, pad_rows=ROWS)
+
+
+def plain(words, x):
+    rows = []
+    for _ in range(ROWS):
+        rows.append([(x + k) % 2**32 for k in range(words)])
+        x = (x * STEP + 1) % 2**32
+    for _ in range(ROWS):
+        for word in rows[x >> 30]:
+            x = x * STEP % 2**32 ^ word
+    return x
+
+
+@pytest.mark.parametrize("target", [CPU, NARROW_CPUS[-1], OPENCL, WEBGPU, CUDA])
+def test_a_row_of_any_size_is_exact_or_refused(target):
+    with engines_on(target) as engines:
+        for words in 1, 4, 6, 20:
+            for check in None, lambda _, nonce, words=words: plain(words, nonce).to_bytes(4):
+                with pytest.raises(PuzzleError, match="a multiple of 16 words"):
+                    engines(lookup_gap=1).scan(job(words, check), nonces=range(100)).wait()
+        for words in 16, 48:
+            found = engines(lookup_gap=1).scan(job(words, None), nonces=range(100)).wait()
+            assert [s.nonce for s in found] == [k for k in range(100) if plain(words, k) <= 1 << 31]
+        assert_healthy(engines(lookup_gap=1))
+
+
+def test_a_hash_that_ignores_the_gap_is_refused():
+    with engines_on(CPU.values[0]) as engines, pytest.raises(PuzzleError, match=r"ignores pad\.gap"):
+        engines(lookup_gap=2).scan(job(16, None), nonces=range(100)).wait()
