@@ -205,6 +205,7 @@ def test_the_command_scans_and_gives_its_workers_back(cluster):
 
 
 def test_the_cluster_never_learns_a_pools_password_and_sigterm_ends_cleanly(cluster, ray):
+    importlib.import_module("powsmith.cluster.connection").connect()  # To read the list of jobs.
     with socket.create_server(("127.0.0.1", 0)) as pool:
         url = f"stratum+tcp://127.0.0.1:{pool.getsockname()[1]}"
         arguments = ["mine", "-a", "sha256d", "-o", url, "-u", "me", "-p", "hunter2", "--device", "ray"]
