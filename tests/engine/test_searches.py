@@ -1,6 +1,7 @@
 """What a caller sees of a search: results, ranges, timeouts, cancellation, callbacks."""
 
 import asyncio
+import contextlib
 import hashlib
 import math
 import sys
@@ -194,3 +195,23 @@ def test_the_shared_engine_is_one_until_it_is_closed():
     first.close()
     with shared_engine("cpu", 3) as second:
         assert second.solve(job(10)).wait()
+
+
+@pytest.mark.parametrize("closed", [False, True], ids=["running loop", "closed loop"])
+def test_hits_can_be_checked_on_an_event_loop(closed):
+    root, threads = bytes(range(32)), set()
+
+    def check(_, nonce):
+        threads.add(threading.current_thread())
+        return hashlib.blake2b(nonce.to_bytes(8, "little") + root, digest_size=8).digest()
+
+    job = Job(nano.PUZZLE, root, 0xFFFF << 48, check)
+    with Engine("cpu", threads=1) as engine, contextlib.closing(asyncio.new_event_loop()) as loop:
+        engine.solve(job).wait()
+        threads.clear()
+        if closed:
+            loop.close()
+        search = engine.solve(job, check_on=loop.call_soon_threadsafe)
+        found = search.wait() if closed else loop.run_until_complete(asyncio.wrap_future(search, loop=loop))
+        assert (threading.current_thread() in threads) != closed
+        assert int.from_bytes(check(0, found.nonce), "little") >= job.target

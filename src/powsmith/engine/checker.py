@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from powsmith.devices import Limits, Outcome, Program, Slice
@@ -31,10 +32,14 @@ class Checker:
         self._building = threading.Lock()
         self._queues: dict[bool, queue.SimpleQueue[Callable[[], None] | None]] = {}
 
-    def later(self, job: Job, check: Callable[[], None]) -> None:
+    def later(self, search: Search[Any], check: Callable[[], None]) -> None:
         """Run it off the device's thread. Memory-hard checks take seconds, so they have a queue apart."""
+        if search.check_on:
+            with suppress(RuntimeError):  # Its loop has closed.
+                search.check_on(check)
+                return
         fresh: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        checks = self._queues.setdefault(bool(job.pad_rows), fresh)
+        checks = self._queues.setdefault(bool(search.job.pad_rows), fresh)
         checks.put(check)
         if checks is fresh:
             threading.Thread(target=_work_through, args=(checks,), name="powsmith check", daemon=True).start()

@@ -257,7 +257,7 @@ class Driver:
             to_check = bool(outcome.hits) and (outcome.complete or search.first) and not search.done()
             search.checking += to_check
         if to_check:
-            self._owner.checker.later(search.job, partial(self._check, search, piece, outcome))
+            self._owner.checker.later(search, partial(self._check, search, piece, outcome))
         else:
             self._scheduler.settle(search, piece, again=not outcome.complete, had_hits=bool(outcome.hits))
 

@@ -120,9 +120,19 @@ class Engine:
     # Searches
 
     def solve(
-        self, job: Job, *, nonces: range | None = None, rows: range | None = None, priority: int = 0
+        self,
+        job: Job,
+        *,
+        nonces: range | None = None,
+        rows: range | None = None,
+        priority: int = 0,
+        check_on: Callable[[Callable[[], None]], object] | None = None,
     ) -> Search[Solution]:
-        """Any one solution, sought from a random nonce on. The result is NoSolution if there is none."""
+        """Any one solution, sought from a random nonce on. The result is NoSolution if there is none.
+
+        Given an event loop's `call_soon_threadsafe` as `check_on`, hits are checked there instead of on a
+        thread between the device and the loop. For a quick hash, that thread's waking is most of the wait.
+        """
         area = _area(job, rows, nonces, first=True)
         skip = int.from_bytes(os.urandom(9)) % (area.nonces or 1)
         # Each group of rows is searched whole before the next, so only the first starts at random.
@@ -133,6 +143,7 @@ class Engine:
             Area(area.row + rows_first, area.rows - rows_first, area.nonce, area.nonces, True),
         ]
         search: Search[Solution] = Search(job, areas, True, priority)
+        search.check_on = check_on
         if not search.todo:
             search.exhaust()
         elif job.expected > INLINE_HASHES or not self._solved_here(search):

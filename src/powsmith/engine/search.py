@@ -47,6 +47,7 @@ class Search(Future[Result]):
         self.expected = job.expected if first else float(sum(area.rows * area.nonces for area in areas))
         self.target = job.target
         self.best_only = False
+        self.check_on: Callable[[Callable[[], None]], object] | None = None
         self.on_solution: Callable[[Solution], Any] | None = None
         self.solutions: list[Solution] = []
         self.todo = [area for area in reversed(areas) if area.rows and area.nonces]

@@ -15,10 +15,10 @@ from powsmith.puzzles import Puzzle
 
 class CpuDevice(Device):
     name = "cpu"
-    seconds = 0.02
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads or cores()
+        self.seconds = 0.02 + 2e-4 * self.threads / cores()  # Each thread must get to work within a launch.
         processor = jit.host()
         plural = "s" * (self.threads > 1)
         self.description = f"{processor.name}, {processor.instruction_set}, {self.threads} thread{plural}"

@@ -165,12 +165,13 @@ class Scheduler:
             self._start(root, threshold, priority)
 
     def _start(self, root: bytes, threshold: int, priority: int) -> None:
-        def ended(_: object) -> None:  # On one of the engine's threads.
+        def ended(_: object) -> None:  # On the loop, or on one of the engine's threads.
             if not search.cancelled():
                 self._loop.call_soon_threadsafe(self._settle, root, search)
 
         try:
-            search = self._engine.solve(puzzle.job(root, threshold), priority=priority)
+            job, soon = puzzle.job(root, threshold), self._loop.call_soon_threadsafe
+            search = self._engine.solve(job, priority=priority, check_on=soon)
         except PowsmithError as error:
             self._fail(root, error)
             return
