@@ -102,7 +102,7 @@ def serve() -> None:
     """The child's life. It ends with its input, so also when the parent is killed."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Drivers print.
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         function, arguments, number, dropped = pickle.load(sys.stdin.buffer)
         for old in dropped:
             _kept.pop(old, None)
