@@ -10,6 +10,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 
+import psutil
+
 from benchmarks import Figure
 from powsmith import nano
 from powsmith.engine import shared_engine
@@ -107,6 +109,11 @@ def _cancel_latency(device: str) -> float:
     return moved - deadline
 
 
+def _processor_seconds() -> float:
+    """WebGPU's child process counts too."""
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+
+
 def _searches(device: str) -> Iterator[Figure]:
     engine = shared_engine(device)
     engine.warm(puzzle.job(bytes(32), nano.threshold()))
@@ -133,9 +140,9 @@ def _searches(device: str) -> Iterator[Figure]:
         "worst of 5",
     )
 
-    hashes, used = sum(each.hashes for each in engine.stats()), time.process_time()
-    seconds = _seconds(lambda: _time_out(1, device))
-    load = (time.process_time() - used) / seconds
+    hashes, used = sum(each.hashes for each in engine.stats()), _processor_seconds()
+    seconds = _seconds(lambda: _time_out(2, device))
+    load = (_processor_seconds() - used) / seconds
     rate = (sum(each.hashes for each in engine.stats()) - hashes) / seconds
     yield Figure("host load during a search", load * 100, "% of a core")
     yield Figure("rate during a search", rate / 1e6, "MH/s", f"{2**29 / rate:.3g} s for a send")

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,6 +27,7 @@ from powsmith.puzzles import Puzzle
 _POINTERS = [ctypes.c_void_p] * 4
 _HOLDING_GIL, _WITHOUT_GIL = ctypes.PYFUNCTYPE(None, *_POINTERS), ctypes.CFUNCTYPE(None, *_POINTERS)
 _HUGE_PAGE = 2 << 20
+_MADV_POPULATE_WRITE = 23
 _NEAR_BYTES = 2 << 20  # A scratchpad up to this size stays in a cache near its core.
 _CACHE_BYTES = 16 << 20  # Scratchpads larger than this would only flush the caches.
 
@@ -161,7 +163,7 @@ class PadProgram(LocalProgram):
         busy = width * threads
         # A second vector for each thread computes while the first one's rows arrive from memory.
         groups = 2 if pool and width * pad_rows * row_bytes > _NEAR_BYTES else 1
-        appetite = Appetite(width, busy, groups * busy, latency=0.4, step_seconds=2e-7)
+        appetite = Appetite(width, busy, groups * busy, latency=1.5, step_seconds=2e-7)
         budget = pad_budget(limits.memory)
         self.plan = plan = choose(appetite, pad_rows or 1, row_bytes or 4, budget, limits, "cpu")
         if plan.gap > 1:
@@ -181,6 +183,13 @@ class PadProgram(LocalProgram):
         if not self._pool:
             return _running(board, lambda: _WITHOUT_GIL(calls[0][0])(*calls[0][1:]))
         return _running(board, self._pool().start(calls))
+
+    def tune(self) -> None:
+        """Have the pages mapped now, which can take longer than a batch. In pieces, as this holds the GIL."""
+        pages = self._memory.pages
+        with suppress(OSError, ValueError):  # Before Linux 5.14, or closed meanwhile.
+            for start in range(0, len(pages), _HUGE_PAGE) if sys.platform == "linux" else ():
+                pages.madvise(_MADV_POPULATE_WRITE, start, _HUGE_PAGE)
 
     def close(self) -> None:
         self._memory.pages.close()

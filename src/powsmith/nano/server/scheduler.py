@@ -9,6 +9,7 @@ Everything here runs on the event loop's thread.
 
 import asyncio
 import logging
+import threading
 from collections import OrderedDict
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ class Scheduler:
     def __init__(self, engine: Engine, limits: Limits) -> None:
         self._engine = engine
         self._limits = limits
-        self._loop = asyncio.get_running_loop()
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._callers: dict[bytes, dict[int, set[asyncio.Future[int]]]] = {}  # By root, then by threshold.
         self._precaches: dict[bytes, _Precache] = {}
         self._running: dict[bytes, _Running] = {}
@@ -165,8 +166,12 @@ class Scheduler:
             self._start(root, threshold, priority)
 
     def _start(self, root: bytes, threshold: int, priority: int) -> None:
-        def ended(_: object) -> None:  # On the loop, or on one of the engine's threads.
-            if not search.cancelled():
+        def ended(_: object) -> None:
+            if search.cancelled():
+                return
+            if threading.get_ident() == self._thread:  # Finds are checked here; failures come from elsewhere.
+                self._settle(root, search)
+            else:
                 self._loop.call_soon_threadsafe(self._settle, root, search)
 
         try:
