@@ -7,16 +7,26 @@ import pytest
 
 from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, ordered
 from powsmith.compiler.interpreter import interpret
+from powsmith.compiler.kernel import NONCE, given
 from powsmith.compiler.passes import Machine, optimise, passes
 from powsmith.compiler.passes.pipes import ONE
-from powsmith.compiler.passes.rewrite import share
+from powsmith.compiler.passes.rewrite import rewrite, share
+from powsmith.compiler.passes.weave import side_nonce, weave
 from powsmith.compiler.words import Word
 from powsmith.puzzles import algorithms
 from tests.compiler.graphs import NUMBERS, WORDS, Number, edgy, function
 
 SEEDS = range(80)
 INPUTS = {f"{stage}/{half}": stage for stage in (JOB, LANE, STEP) for half in range(3)}
-EVERYTHING = Machine(wide=False, ternary=True, rotate_add=True, multiplier_pipe=True, dot_load=5)
+EVERYTHING = Machine(
+    wide=False,
+    ternary=True,
+    rotate_add=True,
+    multiplier_pipe=True,
+    dot_load=5,
+    dot_halves=True,
+    keeps_order=True,
+)
 MACHINES = {
     "plain": Machine(),
     "ternary": Machine(ternary=True),
@@ -107,3 +117,15 @@ def test_the_passes_derive_the_miners_tricks():
     assert fixed < 2900
     assert rolling < fixed - 400
     assert webcash < 1090
+
+
+@pytest.mark.parametrize("sides", [1, 3, 13])
+def test_each_woven_lane_hashes_its_own_nonce(sides):
+    """Thirteen lanes take several waves."""
+    for seed in SEEDS[:20]:
+        roots, [(inputs, _), *_] = case(seed)
+        [root] = rewrite(roots[-1:], lambda node, _: given(NONCE).node if node.imm == f"{LANE}/0" else None)
+        nonces = [edgy(random.Random(seed + side), 32) for side in range(1 + sides)]
+        names = [NONCE, *map(side_nonce, range(sides))]
+        woven = interpret(weave(root, root, sides), inputs | dict(zip(names, nonces, strict=True)))
+        assert woven == [interpret([root], inputs | {NONCE: nonce})[0] for nonce in nonces], f"seed {seed}"

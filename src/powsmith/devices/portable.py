@@ -113,7 +113,10 @@ class PortableDevice(Device):
         traits, card = self.traits, self.nvidia_card()
         busy = -(-((card and card.cores) or traits.cores) // traits.unit) * traits.unit
         caps = {"buffer_bytes": traits.buffer_bytes, "buffers": traits.buffers}
-        return Appetite(traits.unit, busy, 4 * busy, 0.9, 8e-7, overlap=1.12, store=5.5, **caps)
+        # With many more lanes than run at once, some fill their pads while others read.
+        return Appetite(
+            traits.unit, busy, (4 if self.software else 16) * busy, 0.9, 8e-7, overlap=1.12, store=5.5, **caps
+        )
 
     def load(self, puzzle: Puzzle, pad_rows: int, limits: Limits) -> Program:
         self.open()

@@ -20,7 +20,7 @@ from powsmith.monitor import Metrics, Monitor, parse_address
 from powsmith.puzzles import algorithms
 
 # A new block voids the batch under way, on average half of it: 8% of the work at a block a minute.
-BATCH_SECONDS = 10.0
+BATCH_SECONDS = 20.0
 
 
 class Miner:

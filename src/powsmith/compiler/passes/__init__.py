@@ -24,6 +24,7 @@ class Machine(NamedTuple):
     rotate_add: bool = False  # `rotr(x) + y` is one instruction.
     multiplier_pipe: bool = False  # Multiply-adds issue beside the other integer instructions.
     dot_load: float = 0  # That pipe has dot products, and may be given this share of the other's work.
+    dot_halves: bool = False  # It has them over a word's two halves, and not only over its four bytes.
     keeps_order: bool = False  # Its compiler emits instructions in the order that they are written.
 
 
@@ -34,7 +35,11 @@ def passes(machine: Machine) -> dict[str, Pass]:
         ("factor rotations", factor_rotations, machine.rotate_add),
         ("fuse logic", fuse_logic, machine.ternary),
         ("multiply adds", multiply_adds, machine.multiplier_pipe),
-        ("multiply shifts", partial(multiply_shifts, load=machine.dot_load), machine.dot_load > 0),
+        (
+            "multiply shifts",
+            partial(multiply_shifts, load=machine.dot_load, halves=machine.dot_halves),
+            machine.dot_load > 0,
+        ),
         ("schedule", schedule, machine.keeps_order),
     ]
     return {name: function for name, function, wanted in chosen if wanted}

@@ -94,7 +94,7 @@ def _hot(roots: Sequence[Node]) -> list[Node]:
     return [node for node in nodes if cost_class(node) >= cost_class(roots[0])]
 
 
-def multiply_shifts(roots: Sequence[Node], load: float) -> list[Node]:
+def multiply_shifts(roots: Sequence[Node], load: float, halves: bool) -> list[Node]:
     """Move the cheapest shifts, evenly spread, until the multiplier has `load` of the logic pipe's work."""
     hot, fused = _hot(roots), _fused_rotations(roots)
     adds = [node for node in hot if node.op in (Op.ADD, Op.MAD) and fused.isdisjoint(node.args)]
@@ -102,8 +102,9 @@ def multiply_shifts(roots: Sequence[Node], load: float) -> list[Node]:
     logic = sum(node.op in _LOGIC_PIPE or (node.op is Op.ADD and node.bits == 64) for node in hot)
     spare = load * logic - len(adds)
     by_cost: dict[int, list[Node]] = {}
+    distances = {distance for distance in _DOTS if halves or distance >= 24}
     for node in hot:
-        if node.op in _SHIFTS and node.bits == 32 and node.imm in _DOTS and node not in fused:
+        if node.op in _SHIFTS and node.bits == 32 and node.imm in distances and node not in fused:
             by_cost.setdefault(_DOTS[node.imm] + (node.op is not Op.SHR), []).append(node)
     moved: set[Node] = set()
     for cost, nodes in sorted(by_cost.items()):

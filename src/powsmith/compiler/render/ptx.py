@@ -14,7 +14,9 @@ from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.words import Word
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
 
-NVIDIA = Machine(wide=False, ternary=True, rotate_add=True, multiplier_pipe=True, dot_load=0.75)
+NVIDIA = Machine(
+    wide=False, ternary=True, rotate_add=True, multiplier_pipe=True, dot_load=0.75, dot_halves=True
+)
 
 # d is the result, b and u its type as bits and as a number, i the immediate.
 _INSTRUCTIONS = {

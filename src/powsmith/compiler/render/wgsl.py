@@ -70,6 +70,9 @@ class WgslWriter(CLikeWriter):
     def operation(self, node: Node, args: list[Value]) -> Value:
         if node.op is Op.TABLE:
             return self._look_up(node, args[0])
+        if node.op is Op.DOT:
+            weights = self.constant(int.from_bytes(node.imm, "little"), 32)
+            return self.let(32, f"dot4U8Packed({args[0].text}, {weights.text}) + {args[1].text}")
         if node.op is Op.FUNNEL:  # Shifting bits out of a literal is an error, though not out of a `let`.
             args = [self.read(arg) if arg.text[0].isdigit() else arg for arg in args]
         self._multiplies_by_one |= self.inputs[ONE] in args

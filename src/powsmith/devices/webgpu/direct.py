@@ -9,7 +9,9 @@ from typing import Any
 import wgpu
 from wgpu.backends.wgpu_native import ffi, lib
 
+from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.layout import Status
+from powsmith.compiler.passes import Machine
 from powsmith.compiler.render.wgsl import WgslWriter, constants
 from powsmith.devices import cards, host
 from powsmith.devices.board import Board
@@ -168,6 +170,14 @@ class DirectDevice(PortableDevice):
         if self._gpu is None:
             self._gpu = self._adapter.request_device_sync(required_features=[_INT64] * self.traits.int64)
             self._board_layout = _layout(self._gpu, ["read-only-storage", "storage", "uniform"])
+
+    def machines(self, kernel: Kernel) -> list[Machine]:
+        forms = super().machines(kernel)
+        if self.vendor == cards.NVIDIA and kernel.bits == 64:
+            # Enough for the shifts that take one dot product. Without carries, there are more additions.
+            load = 0.53 if self.traits.int64 else 1.08
+            forms.append(Machine(wide=False, wide_add=self.traits.int64, dot_load=load))
+        return forms
 
     def free_memory(self, asked: int | None) -> int:
         return min(super().free_memory(asked), asked or _MOST_USEFUL)
