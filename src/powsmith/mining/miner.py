@@ -19,7 +19,8 @@ from powsmith.mining.work import Source
 from powsmith.monitor import Metrics, Monitor, parse_address
 from powsmith.puzzles import algorithms
 
-# A new block voids the batch under way, on average half of it: 8% of the work at a block a minute.
+# A new block voids the batch under way: up to 16% of the work at a block a minute. Shorter batches void less,
+# but they have fewer lanes, and a large GPU loses more by that.
 BATCH_SECONDS = 20.0
 
 

@@ -163,7 +163,7 @@ class PadProgram(LocalProgram):
         busy = width * threads
         # A second vector for each thread computes while the first one's rows arrive from memory.
         groups = 2 if pool and width * pad_rows * row_bytes > _NEAR_BYTES else 1
-        appetite = Appetite(width, busy, groups * busy, latency=1.5, step_seconds=2e-7)
+        appetite = Appetite(width, busy, groups * busy, latency=0.4, step_seconds=2e-7)
         budget = pad_budget(limits.memory)
         self.plan = plan = choose(appetite, pad_rows or 1, row_bytes or 4, budget, limits, "cpu")
         if plan.gap > 1:
