@@ -2,10 +2,12 @@
 
 import random
 import re
+from contextlib import closing
 
 import pytest
 
 from powsmith.devices import Limits, host
+from powsmith.devices.cpu.device import CpuDevice
 from powsmith.devices.plan import Appetite, choose
 from powsmith.engine import Engine
 from powsmith.errors import NotEnoughMemory
@@ -127,9 +129,10 @@ def test_when_nothing_fits_the_error_has_both_sizes():
 
 def test_untouched_scratchpads_are_not_promised_twice(tmp_path):
     root = machine(tmp_path, "0::/", **{"memory.max": 8 * GIB, "memory.current": 0})
-    with Engine("cpu", threads=1) as engine:
-        before, plan = host.free_memory(root), loaded(engine, NFACTOR_21).plan
-        if plan.lanes * plan.lane_bytes < 3 * GIB:
+    before = host.free_memory(root)
+    # Not through `warm`, which touches the pages.
+    with closing(CpuDevice(1).load(NFACTOR_21.puzzle, NFACTOR_21.pad_rows, Limits())) as program:
+        if program.plan.lanes * program.plan.lane_bytes < 3 * GIB:
             pytest.skip("the scratchpad is too small to tell from this process's other memory")
         assert host.free_memory(root) < before - GIB
     wait_until(lambda: host.free_memory(root) > before - GIB)

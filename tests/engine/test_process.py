@@ -63,6 +63,7 @@ def test_the_exit_does_not_wait_for_a_thread_that_waits_for_the_compiler():
     """A thread that the exit waits for may need LLVM, so the exit must not have taken its lock yet."""
     code = """
         from powsmith.devices.cpu import jit
+        from powsmith.engine.lifetime import in_background
 
         def compile_late():
             wait_until(lambda: engine.scheduler.closed)
@@ -70,7 +71,7 @@ def test_the_exit_does_not_wait_for_a_thread_that_waits_for_the_compiler():
             print("compiled", flush=True)
 
         engine = shared_engine("cpu", 1)
-        engine.in_background(compile_late)
+        in_background(compile_late)
     """
     assert python(code) == ("compiled\n", "", 0)
 
@@ -203,6 +204,7 @@ def test_processes_share_a_cold_cache_and_a_new_job_compiles_nothing(tmp_path):
     assert not list(tmp_path.glob("*.*"))
     code = """
         from powsmith.devices.cpu import jit
+        from powsmith.engine.lifetime import in_background
         jit.compile_object = None
         print(bool(Engine("cpu", threads=1).solve(job(999, bytes(32))).wait()))
     """

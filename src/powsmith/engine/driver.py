@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from powsmith.devices import Device, Launch, Limits, Outcome, Program, Slice
 from powsmith.engine.checker import Checker
+from powsmith.engine.lifetime import in_background
 from powsmith.engine.scheduler import Scheduler, Taken
 from powsmith.engine.search import Key, Search
 from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
@@ -33,12 +34,11 @@ class DeviceStats(NamedTuple):
 class Owner(Protocol):
     scheduler: Scheduler
     checker: Checker
+    limits: Callable[[], Limits]
 
-    def limits(self) -> Limits: ...
     def rests(self, driver: "Driver", key: Key) -> bool: ...
     def worked(self, driver: "Driver", seconds: float) -> None: ...
     def lost(self, driver: "Driver") -> None: ...
-    def in_background(self, function: Callable[[], None], gpu: bool) -> threading.Thread: ...
 
 
 class Loaded:
@@ -244,7 +244,7 @@ class Driver:
                 loaded.learn(sum(outcome.hashes for outcome in outcomes), flight.seconds + 1e-6, wanted)
         if loaded.seconds < _TUNE_AFTER <= loaded.seconds + seconds:
             with suppress(RuntimeError):  # With no thread to spare, it stays untuned.
-                self._owner.in_background(loaded.tune, gpu=self.device.name != "cpu")
+                in_background(loaded.tune, gpu=self.device.name != "cpu")
         loaded.seconds += seconds
         self._owner.worked(self, seconds)
 
