@@ -21,7 +21,10 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import Figure
+from powsmith.engine import Engine
+from powsmith.engine.measure import rates
 from powsmith.mining.solo.template import Blocks, Template
+from powsmith.puzzles.algorithms import sample
 from tests.mining.nodes import BitcoinNode, YacoinNode, filler_transactions
 from tests.mining.pool import Pool
 from tests.mining.running import ADDRESS, SCRIPT
@@ -74,16 +77,26 @@ def _miner(algorithm, url, device, *flags):
             process.kill()
 
 
-def _rates(name, pool, hashes, plain, seconds):
+def _rates(name, pool, process, hashes, device, seconds):
+    """The miner and `bench`'s own measurement take turns, since a shared machine's speed drifts."""
     wait_until(lambda: pool.accepted)
-    first, shares, start = hashes(), len(pool.accepted), time.monotonic()
-    for _ in range(seconds):
-        pool.new_job()
-        time.sleep(1)
-    done, accepted, elapsed = hashes() - first, pool.accepted[shares:], time.monotonic() - start
-    yield Figure(f"{name}: plain rate", plain, "H/s", "powsmith bench")
-    yield Figure(f"{name}: pool rate", done / elapsed, "H/s", "a new clean job every second")
-    yield Figure(f"{name}: pool rate / plain rate", 100 * done / elapsed / plain, "%", "must reach 97")
+    miner, job, plain, pooled = psutil.Process(process.pid), sample(name), [], []
+    first, shares = hashes(), len(pool.accepted)
+    with Engine(device, threads=1) as engine:
+        for _ in range(seconds):
+            miner.suspend()
+            plain.append(sum(rates(engine, job, 0.5).values()))
+            miner.resume()
+            time.sleep(0.3)  # The pause looked like a slow launch, so its launches must grow again.
+            before, start = hashes(), time.monotonic()
+            pool.new_job()
+            time.sleep(1)
+            pooled.append((hashes() - before) / (time.monotonic() - start))
+    done, accepted = hashes() - first, pool.accepted[shares:]
+    share = statistics.median(ours / bare for ours, bare in zip(pooled, plain, strict=True))
+    yield Figure(f"{name}: plain rate", statistics.median(plain), "H/s", "as powsmith bench")
+    yield Figure(f"{name}: pool rate", statistics.median(pooled), "H/s", "a new clean job every second")
+    yield Figure(f"{name}: pool rate / plain rate", 100 * share, "%", f"median of {seconds} pairs")
     chance = f"{len(accepted)} shares, so chance alone gives +/-{100 / len(accepted) ** 0.5:.1f}%"
     counts = f"{len(pool.stale)} stale, {len(pool.rejected)} rejected"
     implied = sum(share.hashes for share in accepted)
@@ -135,18 +148,18 @@ def _template(device):
 
 
 def run(device: str) -> Iterator[Figure]:
-    plain = _plain_rate("sha256d+roll", device, 3)
+    plain = _plain_rate("sha256d+roll", device, 1)
     with (
         Pool("sha256d", plain / 100, extranonce1=b"\x01", rolling=0x1FFFE000) as pool,
         _miner("sha256d", pool.url, device) as (process, hashes),
     ):
-        yield from _rates("sha256d+roll", pool, hashes, plain, 7)
+        yield from _rates("sha256d+roll", pool, process, hashes, device, 11)
         pool.hashes_per_share = plain / 500
         yield from _latency(pool)
         yield from _drops(pool, process)
-    plain = _plain_rate("scrypt", device, 2)
-    with Pool("scrypt", plain / 50) as pool, _miner("scrypt", pool.url, device) as (_, hashes):
-        yield from _rates("scrypt", pool, hashes, plain, 5)
+    plain = _plain_rate("scrypt", device, 1)
+    with Pool("scrypt", plain / 50) as pool, _miner("scrypt", pool.url, device) as (process, hashes):
+        yield from _rates("scrypt", pool, process, hashes, device, 11)
     yield from _template(device)
 
 

@@ -8,6 +8,9 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+# First, so that its exit handler runs after ours: a thread that we wait for may need the compiler.
+import powsmith.devices.cpu  # noqa: F401
+
 if TYPE_CHECKING:
     from powsmith.engine.engine import Engine
 

@@ -7,7 +7,7 @@ import threading
 from powsmith.devices.base import Device
 
 # Held while LLVM works. A child forked in the middle would inherit its locks taken, and an exit in the
-# middle would run its destructors under it. This is imported before the engine, so that the exit takes
+# middle would run its destructors under it. The engine imports this first, so that the exit takes
 # the lock only after the engine has waited for its threads, which may need it.
 LLVM_BUSY = threading.RLock()
 atexit.register(LLVM_BUSY.acquire)
