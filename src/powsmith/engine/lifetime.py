@@ -24,6 +24,10 @@ def wait_at_exit(thread: threading.Thread) -> None:
     _gpu_threads.add(thread)
 
 
+def gpus_busy() -> bool:
+    return any(thread.is_alive() for thread in list(_gpu_threads))
+
+
 def in_background(function: Callable[[], None], gpu: bool = True) -> threading.Thread:
     """The process's exit waits a little for a function that may be calling a `gpu`'s driver."""
     thread = threading.Thread(target=function, name="powsmith set-up", daemon=True)
