@@ -2,6 +2,7 @@
 
 import json
 import platform
+import sys
 import tempfile
 from typing import Annotated
 
@@ -64,6 +65,7 @@ def doctor() -> None:
     found, missing = registry.survey()
     failed = "cpu" in missing
     for device in found:
+        sys.stdout.flush()  # A broken driver may abort the process, and what was learnt so far should show.
         try:
             with Engine([device]) as engine:
                 engine.scan(sample("nano"), nonces=range(1000)).wait()
