@@ -23,6 +23,13 @@ class Slice(NamedTuple):
     nonce: int
     nonces: int  # At most 2^31, and not across a multiple of 2^32.
 
+    @classmethod
+    def blank(cls, puzzle: Puzzle, rows: int, nonces: int, bound: int = 0) -> "Slice":
+        """Of a job whose data are all zeros, for tuning."""
+        return cls(
+            bytes(puzzle.data_size), bytes(puzzle.row_size * rows), 0, bound, False, 0, rows, 0, nonces
+        )
+
     @property
     def size(self) -> int:
         return self.rows * self.nonces

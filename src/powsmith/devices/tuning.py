@@ -42,7 +42,7 @@ def rate(program: Tunable, puzzle: Puzzle, hashes: float, launches: int = _LAUNC
     """Hashes a second, in launches of about `hashes` with two in flight, as the engine makes them."""
     rows, most = program.max_rows, min(program.max_nonces, puzzle.nonces)
     nonces = min(max(1, round(hashes / rows / program.lanes)) * program.lanes, most)
-    piece = Slice(bytes(puzzle.data_size), bytes(puzzle.row_size * rows), 0, 0, False, 0, rows, 0, nonces)
+    piece = Slice.blank(puzzle, rows, nonces)
     started, running = time.perf_counter(), program.launch([piece])
     for _ in range(launches - 1):
         following = program.launch([piece])

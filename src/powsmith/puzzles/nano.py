@@ -18,11 +18,15 @@ def digest(message: bytes) -> bytes:
     return hashlib.blake2b(message, digest_size=8).digest()
 
 
+def _work_digest(root: bytes, work: int) -> bytes:
+    return digest(work.to_bytes(8, "little") + root)
+
+
 def value(root: bytes, work: int) -> int:
-    return int.from_bytes(digest(work.to_bytes(8, "little") + root), "little")
+    return int.from_bytes(_work_digest(root, work), "little")
 
 
 def job(root: bytes, threshold: int) -> Job:
     if len(root) != 32:
         raise ValueError(f"a root is 32 bytes, not {len(root)}")
-    return Job(PUZZLE, root, threshold, lambda _, work: digest(work.to_bytes(8, "little") + root))
+    return Job(PUZZLE, root, threshold, lambda _, work: _work_digest(root, work))

@@ -18,10 +18,13 @@ _LOGIC_PIPE = _SHIFTS | {Op.AND, Op.OR, Op.XOR, Op.LOGIC, Op.BSWAP, Op.SELECT}
 _DOTS = {16: 1, 24: 1} | dict.fromkeys(range(25, 32), 2) | dict.fromkeys(range(9, 16), 3)
 
 
+def _addends(roots: Sequence[Node]) -> set[Node]:
+    return {arg for node in ordered(roots) if node.op is Op.ADD and node.bits == 32 for arg in node.args}
+
+
 def factor_rotations(roots: Sequence[Node]) -> list[Node]:
     """`rotr(x, a) ^ rotr(x, b) + y` is `rotr(x ^ rotr(x, b - a), a) + y`, which ends in one instruction."""
-    uses = use_counts(roots)
-    added = {arg for node in ordered(roots) if node.op is Op.ADD and node.bits == 32 for arg in node.args}
+    uses, added = use_counts(roots), _addends(roots)
 
     def terms(node: Node) -> list[Node]:
         if node.op is Op.XOR and uses[node] == 1:
@@ -48,8 +51,7 @@ def factor_rotations(roots: Sequence[Node]) -> list[Node]:
 def _fused_rotations(roots: Sequence[Node]) -> set[Node]:
     """Rotations that only an addition uses, and that are therefore part of it."""
     uses = use_counts(roots)
-    added = (arg for node in ordered(roots) if node.op is Op.ADD and node.bits == 32 for arg in node.args)
-    return {arg for arg in added if arg.op is Op.ROTR and uses[arg] == 1}
+    return {arg for arg in _addends(roots) if arg.op is Op.ROTR and uses[arg] == 1}
 
 
 def multiply_adds(roots: Sequence[Node]) -> list[Node]:

@@ -46,7 +46,7 @@ class LlvmWriter(Writer):
     def typed(self, value: Value, vector: bool | None = None) -> str:
         """The value after its type, repeated over the lanes if a vector is wanted."""
         kind = self.type(value.bits, value.vector if vector is None else vector)
-        return f"{kind} {self._splat(value) if vector and not value.vector else value.text}"
+        return f"{kind} {self._bare(value) if vector else value.text}"
 
     def _bare(self, value: Value) -> str:
         return value.text if value.vector else self._splat(value)
@@ -272,11 +272,11 @@ class LlvmWriter(Writer):
                     self.call("void", "llvm.prefetch.p0", [f"ptr {place}", "i32 0", "i32 2", "i32 1"])
             elif op is Op.LOAD:
                 square = [self.let(f"load {kind}, ptr {place}") for place in places]
-                loaded += [Value(text, 32, True) for text in transpose(square, self.width, self.shuffle)]
+                loaded += [Value(text, 32, True) for text in transpose(square, self.shuffle)]
             else:
                 square = [self._bare(word) for word in words[start // team :][:hashes]]
                 hint = ", !nontemporal !0" if self.streaming else ""
-                for text, place in zip(transpose(square, self.width, self.shuffle), places, strict=True):
+                for text, place in zip(transpose(square, self.shuffle), places, strict=True):
                     self.lines.append(f"  store {kind} {text}, ptr {place}{hint}")
         if op is Op.LOAD and when:
             choices = [

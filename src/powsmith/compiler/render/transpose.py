@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 Shuffle = Callable[[int, str, str, Sequence[int]], str]
 
 
-def transpose(vectors: Sequence[str], size: int, shuffle: Shuffle) -> list[str]:
-    """Vectors of `size` words: first within their blocks of four, then the blocks. One stays as it is."""
-    if len(vectors) == 1:
+def transpose(vectors: Sequence[str], shuffle: Shuffle) -> list[str]:
+    """As many vectors as each has words: first within their blocks of four, then the blocks."""
+    size = len(vectors)
+    if size == 1:  # A single hash, whose row is already in order.
         return list(vectors)
     blocks = size // 4
 

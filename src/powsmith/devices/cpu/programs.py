@@ -38,7 +38,6 @@ def native_width(kernel: Kernel) -> int:
 
 class _Code(NamedTuple):
     address: int
-    width: int
     source: Source
 
 
@@ -53,7 +52,7 @@ def _compiled(
         lambda: render(kernel, machine, writer, side, sides),
         lambda text: jit.compile_object(text, processor, machine.keeps_order),
     )
-    return _Code(jit.load(code, "search"), width, source)
+    return _Code(jit.load(code, "search"), source)
 
 
 def _address(buffer: bytearray | mmap.mmap) -> int:
@@ -104,16 +103,12 @@ class PlainProgram(LocalProgram):
     def _race(self, forms: list[tuple[int, int]]) -> dict[tuple[int, int], float]:
         codes, puzzle = {form: self._form(*form) for form in forms}, self._puzzle
 
-        def piece(rows: int, bound: int) -> Slice:
-            data, row_data = bytes(puzzle.data_size), bytes(puzzle.row_size * rows)
-            return Slice(data, row_data, 0, bound, False, 0, rows, 0, self.lanes)
-
         # The engine tested only the present form, and one that finds nothing would never be caught.
-        proof = piece(min(self.max_rows, 3), 1 << 31)
+        proof = Slice.blank(puzzle, min(self.max_rows, 3), self.lanes, bound=1 << 31)
         hits = sorted(_run_here(self._code, proof).hits)
         if any(sorted(_run_here(code, proof).hits) != hits for code in codes.values()):
             raise DeviceError(f"the forms of the {puzzle.name} kernel disagree")
-        timed = piece(self.max_rows, 0)
+        timed = Slice.blank(puzzle, self.max_rows, self.lanes)
         while _seconds(self._code, timed) < 3e-4:
             timed = timed._replace(nonces=2 * timed.nonces)
         # The best of many short turns is little disturbed by whatever else the machine does.
