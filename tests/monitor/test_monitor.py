@@ -12,7 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from rich.console import Console
 
 from powsmith.errors import PowsmithError
-from powsmith.monitor import Address, Metrics, Monitor, heat, parse_address, view
+from powsmith.monitor import Metrics, Monitor, heat, view
+from powsmith.net import Address, parse_address
 from tests.monitor.fakes import ScriptedEngine, Stats
 
 HOSTILE = "[bold red]x[/] :smile: \x1b[2J\x1b]0;title\x07\r\nforged"
@@ -144,7 +145,7 @@ def test_a_taken_port_is_named():
 
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = Address(*taken.getsockname())
-        with pytest.raises(PowsmithError, match=f"cannot serve metrics on {address}"):
+        with pytest.raises(PowsmithError, match=f"cannot listen on {address}"):
             asyncio.run(serve(address))
 
 

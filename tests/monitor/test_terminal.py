@@ -9,7 +9,8 @@ from tests.support import ROOT
 
 PROGRAM = """
 import asyncio, logging
-from powsmith.monitor import Monitor, log_to_stderr, run_until_stopped
+from powsmith.monitor import Monitor
+from powsmith.net import log_to_stderr, run_until_stopped
 from tests.monitor.fakes import ScriptedEngine, Stats
 
 async def main():

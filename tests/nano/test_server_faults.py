@@ -8,9 +8,9 @@ import pytest
 
 from powsmith.devices import Device
 from powsmith.engine import Engine
-from powsmith.monitor import Address
 from powsmith.nano import server
 from powsmith.nano.server import listener, service
+from powsmith.net import Address
 from tests.nano.facts import EASY, ROOT_A
 from tests.nano.serving import post_bytes
 from tests.support import free_port

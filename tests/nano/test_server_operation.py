@@ -161,7 +161,7 @@ def test_metrics_and_the_log_follow_requests(server):
     assert samples["powsmith_nano_work_seconds_count",] == 1
     assert samples["powsmith_hashes_total", "cpu"] > 0
     assert f"127.0.0.1 work_generate {ROOT_A} {EASY}: ok" in server.log
-    assert "other: Bad block hash" in server.log
+    wait_until(lambda: "other: Bad block hash" in server.log)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="signals cannot be sent to one process")

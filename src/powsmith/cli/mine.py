@@ -67,7 +67,7 @@ def mine(
     """Mine for a pool, or solo for your own node."""
     from powsmith.mining.miner import Miner
     from powsmith.mining.settings import load
-    from powsmith.monitor import log_to_stderr, run_until_stopped
+    from powsmith.net import log_to_stderr, run_until_stopped
 
     flags = {
         name.rstrip("_"): list(value) or None if isinstance(value, list | tuple) else value

@@ -86,8 +86,8 @@ def serve(
     ] = False,
 ) -> None:
     """Serve work over HTTP, in place of nano-work-server."""
-    from powsmith.monitor import log_to_stderr, parse_address, run_until_stopped
     from powsmith.nano import server
+    from powsmith.net import log_to_stderr, parse_address, run_until_stopped
 
     if not 0 < timeout < math.inf:
         raise ValueError(f"--timeout must be a positive number of seconds, not {timeout:g}")

@@ -51,7 +51,8 @@ def mine(
     timeout: Timeout = TIMEOUT,
 ) -> None:
     """Mine, creating the wallet if it is missing."""
-    from powsmith.monitor import Metrics, Monitor, log_to_stderr, parse_address, run_until_stopped
+    from powsmith.monitor import Metrics, Monitor
+    from powsmith.net import log_to_stderr, parse_address, run_until_stopped
     from powsmith.webcash import status
     from powsmith.webcash.client import Server
     from powsmith.webcash.journal import Journal
@@ -142,7 +143,7 @@ def recover(
 
 
 def _reconcile(path: Path, url: str, timeout: float, gap: int | None) -> None:
-    from powsmith.monitor import log_to_stderr, run_until_stopped
+    from powsmith.net import log_to_stderr, run_until_stopped
     from powsmith.webcash import upkeep
     from powsmith.webcash.client import Server
     from powsmith.webcash.journal import Journal

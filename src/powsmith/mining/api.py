@@ -14,7 +14,8 @@ from powsmith import __version__
 from powsmith.errors import PowsmithError
 from powsmith.mining import report
 from powsmith.mining.work import Source, State, Tally, Verdict
-from powsmith.monitor import Address, Monitor, Reading
+from powsmith.monitor import Monitor, Reading
+from powsmith.net import Address
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from powsmith.monitor import Address
+from powsmith.net import Address
 from powsmith.text import hex_bytes, printable
 
 _POOL_SCHEMES = ("stratum+tcp", "stratum+ssl", "stratum+tls", "stratum+tcps")

@@ -16,7 +16,8 @@ from powsmith.mining.solo.yacoin import YacoinNode
 from powsmith.mining.stratum.pool import Pool
 from powsmith.mining.stratum.session import Terms
 from powsmith.mining.work import Source
-from powsmith.monitor import Metrics, Monitor, parse_address
+from powsmith.monitor import Metrics, Monitor
+from powsmith.net import parse_address
 from powsmith.puzzles import algorithms
 
 # A new block voids the batch under way: up to 16% of the work at a block a minute. Shorter batches void less,

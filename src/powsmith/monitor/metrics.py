@@ -5,9 +5,8 @@ import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from powsmith.errors import PowsmithError
 from powsmith.monitor import heat
-from powsmith.monitor.address import Address
+from powsmith.net import Address
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -81,7 +80,7 @@ class Metrics:
                     family.add_sample(sample, {label: key} if label else {}, float(value))
             yield family
 
-    async def handle(self, _request: "web.Request") -> "web.Response":
+    async def handle(self, _request: "web.BaseRequest") -> "web.Response":
         """An aiohttp handler for `GET /metrics`."""
         from aiohttp import web
         from prometheus_client import generate_latest
@@ -95,21 +94,17 @@ class Metrics:
         if address is None:
             yield None
             return
+        from powsmith.net import http
+
+        async with http.serving(self._route, [address], exposes="read the metrics") as bound:
+            log.info("metrics are at http://%s/metrics", bound[0])
+            yield bound[0]
+
+    async def _route(self, request: "web.BaseRequest") -> "web.Response":
         from aiohttp import web
 
-        application = web.Application()
-        application.router.add_get("/metrics", self.handle)
-        runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            try:
-                await web.TCPSite(runner, *address).start()
-            except OSError as error:
-                raise PowsmithError(f"cannot serve metrics on {address}: {error.strerror or error}") from None
-            bound = address._replace(port=runner.addresses[0][1])
-            log.info("metrics are at http://%s/metrics", bound)
-            if not bound.is_loopback:
-                log.warning("anyone who can reach %s can read the metrics", bound)
-            yield bound
-        finally:
-            await runner.cleanup()
+        if request.path != "/metrics":
+            raise web.HTTPNotFound
+        if request.method not in ("GET", "HEAD"):
+            raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"])
+        return await self.handle(request)

@@ -17,7 +17,7 @@ from typing import TypeVar
 import aiohttp
 
 from powsmith import __version__
-from powsmith.monitor import Address
+from powsmith.net import Address
 from powsmith.text import show_duration
 from powsmith.webcash import protocol
 from powsmith.webcash.protocol import Health, Target, Unclear

@@ -21,7 +21,7 @@ from powsmith.mining.stratum.session import (
     Terms,
 )
 from powsmith.mining.work import Offer, Share, Source, Unavailable, Verdict, Work
-from powsmith.monitor import Address
+from powsmith.net import Address
 from powsmith.puzzles import header
 
 log = logging.getLogger(__name__)

@@ -13,11 +13,11 @@ from aiohttp.http import HttpProcessingError
 
 from powsmith.engine import Engine
 from powsmith.errors import PowsmithError
-from powsmith.monitor import Address
 from powsmith.nano.server.access import Access
 from powsmith.nano.server.rpc import Protocol
 from powsmith.nano.server.scheduler import Limits, Scheduler
 from powsmith.nano.server.service import MAX_BODY, Service
+from powsmith.net import Address
 
 log = logging.getLogger(__name__)
 

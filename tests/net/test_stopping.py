@@ -7,11 +7,11 @@ import threading
 
 import pytest
 
-from powsmith.monitor import run_until_stopped
+from powsmith.net import run_until_stopped
 
 PROGRAM = """
-import asyncio, logging, sys
-from powsmith.monitor import log_to_stderr, run_until_stopped
+import asyncio, logging, signal, sys
+from powsmith.net import log_to_stderr, run_until_stopped
 
 async def main():
     try:
@@ -23,6 +23,7 @@ async def main():
         await asyncio.sleep(float(sys.argv[1]))
         print("clean")
 
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 log_to_stderr()
 print(run_until_stopped(main).name)
 """
@@ -37,8 +38,9 @@ def start(clean_up_seconds):
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_lets_clean_up_finish(number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_lets_clean_up_finish(name):
+    number = signal.Signals[name]
     process = start(0.05)
     process.send_signal(number)
     out, err = process.communicate()
@@ -53,6 +55,33 @@ def test_a_second_signal_cuts_clean_up_short():
     assert process.stdout.readline() == "cleaning\n"
     process.send_signal(signal.SIGINT)
     assert process.communicate()[0] == "SIGTERM\n"
+
+
+@posix
+def test_a_signal_acts_when_the_loops_wake_up_pipe_is_full():
+    async def main():
+        for _ in range(50_000):
+            asyncio.get_running_loop().call_soon_threadsafe(int)
+        signal.raise_signal(signal.SIGTERM)
+        await asyncio.Event().wait()
+
+    assert run_until_stopped(main, time_limit=20) is signal.SIGTERM
+
+
+@posix
+def test_a_signal_ends_a_process_whose_loop_is_stuck():
+    program = """
+import signal, time
+from powsmith.net import stopping
+
+async def main():
+    signal.raise_signal(signal.SIGTERM)
+    time.sleep(1000)
+
+stopping.STUCK_SECONDS = 0.1
+stopping.run_until_stopped(main)
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 143
 
 
 def test_the_time_limit_ends_it_and_handlers_are_restored():
