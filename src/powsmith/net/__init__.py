@@ -9,6 +9,7 @@
 | `http` | An HTTP server on those, with a limit on headers. It imports aiohttp, so it is not exported here |
 | `logs` | A log that is rate-limited and never holds up the event loop |
 | `redaction` | Outside text without the password in it |
+| `settings` | Flags over the environment over a TOML file. It imports msgspec, so nor is this |
 | `stopping` | Running until a signal or a time limit |
 """
 
