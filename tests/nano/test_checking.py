@@ -20,6 +20,7 @@ from tests.nano.facts import (
     WORK_A,
     WORK_B,
 )
+from tests.nano.pasted import BLOCK_INFO, FORMS, MISTAKES
 from tests.support import vectors
 
 ZEROS = "0" * 64
@@ -127,6 +128,22 @@ def test_the_root_of_a_block(block, root, form):
     assert nano.root_of(form(block)) == bytes.fromhex(root)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_roots_as_people_paste_them(form):
+    text, root = FORMS[form]
+    assert nano.root_of(text) == bytes.fromhex(root)
+
+
+def test_a_reply_that_is_already_decoded():
+    assert nano.validate(BLOCK_INFO, WORK_B)
+
+
+@pytest.mark.parametrize(("text", "cause"), MISTAKES, ids=[cause for _, cause in MISTAKES])
+def test_a_mistake_in_a_root_is_named(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        nano.root_of(text)
+
+
 def test_an_address_is_the_root_of_its_first_block():
     assert nano.validate(f" {GENESIS.upper()} ", GENESIS_WORK, "epoch1")
 
@@ -146,14 +163,7 @@ def test_checking_a_zero_root_warns_the_caller():
         ("g" + ROOT_A[1:], "root is not hex"),
         (bytes(31), "root must be 32 bytes"),
         (None, "root must be hex, bytes, an address or a block"),
-        (GENESIS[:-1], "60 characters"),
-        (GENESIS[:-1] + "l", "contains 'l'"),
-        (GENESIS.replace("nano", "btc"), "must start with"),
-        ("{", "not valid JSON"),
         pytest.param('{"a":' * 100_000, "not valid JSON", id="deep"),
-        ({"account": GENESIS}, "no 'previous'"),
-        ({"previous": ZEROS}, "needs an 'account'"),
-        ({"previous": 5}, "'previous' must be hex"),
     ],
 )
 def test_a_bad_root_is_named(root, cause):

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from itertools import chain, repeat
 
 import pytest
 
@@ -19,12 +20,28 @@ from tests.nano.facts import (
     numbered_roots,
     solves,
 )
+from tests.nano.pasted import BLOCK_INFO, FORMS
 from tests.support import POWSMITH, run
 
 WORK = ("nano", "work", "--threads", "1", "--difficulty")
-BLOCK = json.dumps({"previous": ROOT_B, "note": "café"}, ensure_ascii=False)
-PASTED = f"\ufeff{ROOT_A}\r\n\r\n \t0x{ROOT_B.lower()}\xa0\r{GENESIS} {ROOT_A}\n {BLOCK}\n\n{ROOT_A}".encode()
-PASTED_ROOTS = [ROOT_A, ROOT_B, GENESIS_KEY, ROOT_A, ROOT_B, ROOT_A]
+BLOCK = json.dumps({"previous": ROOT_B, "note": 'café }" # ]'}, ensure_ascii=False)
+PASTED = (
+    f"\ufeff# Mine\r\n{ROOT_A}\r\n\r\n \t0x{ROOT_B.lower()}\xa0\r{GENESIS} {ROOT_A}\n {BLOCK}{BLOCK}\n\n"
+    f'"{ROOT_A}",{ROOT_B};\n{json.dumps([BLOCK_INFO, GENESIS], indent=2)} {ROOT_A}'
+).encode()
+PASTED_ROOTS = [
+    ROOT_A,
+    ROOT_B,
+    GENESIS_KEY,
+    ROOT_A,
+    ROOT_B,
+    ROOT_B,
+    ROOT_A,
+    ROOT_B,
+    ROOT_B,
+    GENESIS_KEY,
+    ROOT_A,
+]
 
 
 def assert_solved(roots, output, difficulty):
@@ -55,9 +72,40 @@ def test_it_does_not_matter_where_reads_end(size):
     assert [root.hex().upper() for batch in read_roots(chunks) for root in batch] == PASTED_ROOTS
 
 
-def test_an_endless_line_is_refused():
+@pytest.mark.parametrize("form", [form for form in FORMS if "wrapped" not in form])
+def test_a_list_takes_each_form_of_root(form):
+    text, root = FORMS[form]
+    assert [*chain(*read_roots([f"{text}\n{text}".encode()]))] == [bytes.fromhex(root)] * 2
+
+
+def test_a_reply_with_many_roots_gives_them_in_order():
+    replies = [{"frontiers": {"a": ROOT_A, "b": ROOT_B}}, {"blocks": {"c": BLOCK_INFO, "d": BLOCK}}]
+    result = run(*WORK, TRIVIAL, *map(json.dumps, replies))
+    assert_solved([ROOT_A, ROOT_B, ROOT_B, ROOT_B], result.stdout, TRIVIAL)
+
+
+@pytest.mark.parametrize(
+    "piece", [b"a" * 65536, b"[" + b" " * 65536 + b"\n", b'["' + b'\\"' * 32768 + b"\n"], ids=len
+)
+def test_an_endless_item_is_refused(piece):
     with pytest.raises(ValueError, match="line 1: it is longer than"):
-        list(read_roots(iter(lambda: b"a" * 65536, None)))
+        list(read_roots(repeat(piece)))
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        *[
+            (f"\ufeff{BLOCK}\r\n".encode(code), "line 1: the input is UTF-16")
+            for code in ("utf-16le", "utf-16be")
+        ],
+        (f"{ROOT_A}\n\n{json.dumps(BLOCK_INFO, indent=2)[:-1]}".encode(), "line 3: the JSON .* is cut short"),
+    ],
+    ids=["UTF-16LE", "UTF-16BE", "cut"],
+)
+def test_a_file_that_cannot_be_read_has_its_cause_named(saved, cause):
+    with pytest.raises(ValueError, match=cause):
+        list(read_roots([saved]))
 
 
 def test_a_long_list():
@@ -104,6 +152,7 @@ def test_a_bad_line_is_named_after_the_work_before_it():
         (["work", ROOT_A, "--device", "abacus"], 2, "abacus"),
         (["work", ROOT_A, "-t", "1", "-d", IMPOSSIBLE, "--timeout", "0.1"], 1, "no work was found in 0.1 s"),
         (["validate", ROOT_A, "xyz"], 2, "work is not hex"),
+        (["validate", ROOT_A], 2, "WORK is missing"),
     ],
 )
 def test_a_failure_is_one_line(arguments, status, cause):
@@ -124,6 +173,12 @@ def test_validate(arguments, status, expected):
     result = run("nano", "validate", *arguments)
     assert (result.returncode, result.stderr) == (status, "")
     assert [line.split()[1] for line in result.stdout.splitlines()] == expected
+
+
+def test_validate_takes_the_work_from_a_reply_on_standard_input():
+    reply = json.dumps(BLOCK_INFO, indent=4)
+    assert run("nano", "validate", stdin=reply).stdout.split()[:2] == ["value", "fffffff80bd6da42"]
+    assert run("nano", "validate", "-", f'"{WORK_A}"', stdin=reply).returncode == 1
 
 
 def test_validate_warns_of_a_zero_root_in_one_line():

@@ -4,7 +4,6 @@ from functools import partial
 
 import pytest
 
-from tests.nano.facts import IMPOSSIBLE, ROOT_B, solves
 from tests.web.browsers import in_page, main_thread_tasks, serve
 from tests.web.checks import aborts, generates
 
@@ -50,27 +49,3 @@ def test_under_a_content_security_policy(page, module, workers, where):
     with serve(module, {"Content-Security-Policy": policy}) as strict:
         page.goto(f"{strict}/blank")
         assert generates(partial(in_page, page), effort=1)["device"] == f"WebAssembly SIMD on {where}"
-
-
-def test_the_demo_finds_cancels_and_explains_on_a_phone(page, site):
-    page.set_viewport_size({"width": 320, "height": 640})
-    page.goto(site)
-    page.get_by_label("Previous hash").fill("<b>oops</b>")
-    page.get_by_role("button", name="Find work").click()
-    page.get_by_text("hash must be 64 hex digits, not 11").wait_for()
-
-    page.get_by_label("Previous hash").fill(f" {ROOT_B}\n")
-    page.get_by_label("Custom").check()
-    page.get_by_label("Threshold in hex").fill(IMPOSSIBLE)
-    page.get_by_role("button", name="Find work").click()
-    page.get_by_text("Searching: WebAssembly").wait_for()
-    assert float(page.inner_text("#rate")) > 0
-    page.get_by_role("button", name="Cancel").click()
-    page.get_by_text("Cancelled").wait_for()
-    assert page.inner_text("#rate") == "0"
-
-    page.get_by_label("Warm-up").check()
-    page.get_by_role("button", name="Find work").click()
-    page.get_by_text("Found and checked").wait_for()
-    assert solves(ROOT_B, page.inner_text("#work"), "fffff00000000000")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 320

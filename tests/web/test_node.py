@@ -3,6 +3,7 @@
 import random
 from functools import partial
 
+import nanopy
 import pytest
 
 from powsmith.nano.difficulty import NETWORKS
@@ -17,6 +18,7 @@ from tests.nano.facts import (
     numbered_roots,
     work_value,
 )
+from tests.nano.pasted import FORMS, MISTAKES
 from tests.web.checks import aborts, assert_solved, generates
 
 
@@ -40,17 +42,47 @@ def test_validation_replies(node):
         "hash": ROOT_A.lower(),
         "work": WORK_A,
         "difficulty": f"{VALUE_A:x}",
+        "valid": "0",
         "valid_all": "0",
         "valid_receive": "1",
     }
-    assert (b["valid_all"], b["valid_receive"]) == ("1", "1")
+    assert (b["valid"], b["valid_all"], b["valid_receive"]) == ("1", "1", "1")
     assert given == [a | {"valid": verdict} for verdict in "1010"]
 
 
 def test_the_thresholds_are_the_librarys(node, module):
-    body = "const { SEND, RECEIVE } = await import(url); return [SEND, RECEIVE].map(String)"
-    levels = node(body, url=(module / "lib" / "input.js").as_uri())
-    assert list(map(int, levels)) == [NETWORKS["nano"].send, NETWORKS["nano"].receive]
+    body = """const { NETWORKS } = await import(url);
+        return [...NETWORKS].map(([name, levels]) => [name, Object.values(levels).map(String)])"""
+    networks = node(body, url=(module / "lib" / "input.js").as_uri())
+    assert {name: tuple(map(int, levels)) for name, levels in networks} == NETWORKS
+
+
+def test_banano_has_its_own_thresholds(node):
+    reply = node("return NanoPow.work_validate(work, root, { network: 'banano' })", work=WORK_A, root=ROOT_A)
+    assert (reply["valid"], reply["valid_all"]) == ("1", "1")
+
+
+def read_roots(node, texts):
+    return node("return Promise.all(texts.map((text) => NanoPow.work_validate('0', text)))", texts=texts)
+
+
+def test_roots_as_people_paste_them(node):
+    replies = read_roots(node, [text for text, _ in FORMS.values()])
+    assert {name: reply.get("hash", reply) for name, reply in zip(FORMS, replies, strict=True)} == {
+        name: root.lower() for name, (_, root) in FORMS.items()
+    }
+
+
+def test_a_mistake_in_a_root_is_named(node):
+    for (_, cause), reply in zip(MISTAKES, read_roots(node, [text for text, _ in MISTAKES]), strict=True):
+        assert cause in reply["error"]
+
+
+def test_addresses_agree_with_nanopy(node):
+    rng = random.Random(2)
+    keys = ["00" * 32, "ff" * 32, *(rng.randbytes(32).hex() for _ in range(50))]
+    addresses = [nanopy.Network(prefix="ban_").from_pk(key) for key in keys]
+    assert [reply["hash"] for reply in read_roots(node, addresses)] == keys
 
 
 def test_every_spelling_gives_the_same_reply(node):
@@ -90,6 +122,7 @@ def test_bad_input_resolves_to_an_error_that_names_the_cause(node):
         "validate('1'.repeat(17), root)": "work must be 1 to 16 hex digits, not 17",
         "validate(root, '1')": "work must be",
         "validate('1', root, { difficulty: 'high' })": "difficulty is not hex",
+        "validate('1', root, { network: 'dogecoin' })": "network must be one of",
     }
     calls = ", ".join(f"NanoPow.work_{call}" for call in cases)
     for (call, cause), reply in zip(

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -13,29 +13,33 @@ from powsmith import nano
 from powsmith.cli.nano_serve import Network, serve
 from powsmith.cli.options import Devices, Threads
 from powsmith.errors import PowsmithError
-from powsmith.nano.lists import read_roots
-from powsmith.nano.roots import usable_root
+from powsmith.nano.lists import read_roots, read_text
+from powsmith.nano.roots import read_one, unwrapped, usable_roots
 
 app = typer.Typer()
 group = typer.Typer(name="nano", no_args_is_help=True, help="Work for Nano and Banano.")
 app.add_typer(group)
 
-_ROOT = "The previous block's hash, the account's address for its first block, or the block as JSON."
+_ROOT = "The previous block's hash, the account's address for its first block, or a block or reply as JSON."
 Difficulty = Annotated[
     str,
     typer.Option("--difficulty", "-d", metavar="D", help="send (enough for any block), receive, or hex."),
 ]
 
 
-def _batches(arguments: list[str]) -> Iterable[list[bytes]]:
-    if arguments and arguments != ["-"]:
-        return [[usable_root(argument) for argument in arguments]]
+def _standard_input(prompt: str) -> Iterator[bytes]:
     if sys.stdin is None:
         raise ValueError("no root is given, and standard input is closed")
     if sys.stdin.isatty():
-        print("Enter roots, one a line.", file=sys.stderr)
+        print(prompt, file=sys.stderr)
     # A raw read returns whatever has arrived, where a buffered one would wait for more.
-    return read_roots(iter(lambda: os.read(sys.stdin.fileno(), 1 << 20), b""))
+    return iter(lambda: os.read(sys.stdin.fileno(), 1 << 20), b"")
+
+
+def _batches(arguments: list[str]) -> Iterable[list[bytes]]:
+    if arguments and arguments != ["-"]:
+        return [[root for argument in arguments for root in usable_roots(argument)]]
+    return read_roots(_standard_input("Enter roots, one a line."))
 
 
 @group.command()
@@ -72,15 +76,21 @@ def work(
 
 @group.command()
 def validate(
-    root: Annotated[str, typer.Argument(metavar="ROOT", help=_ROOT)],
-    work: Annotated[str, typer.Argument(metavar="WORK", help="Up to 16 hex digits.")],
+    root: Annotated[str, typer.Argument(metavar="ROOT", help=f"{_ROOT} Default: standard input.")] = "-",
+    work: Annotated[
+        str | None, typer.Argument(metavar="WORK", help="Up to 16 hex digits. Default: the block's own.")
+    ] = None,
     difficulty: Difficulty = "send",
     network: Network = "nano",
 ) -> None:
     """Print the work's value, multiplier and verdict. Exit 0 if it is valid, 1 if not."""
     threshold = nano.threshold(difficulty, network)
+    given = read_one(read_text(_standard_input("Paste a block, then press Ctrl-D.")) if root == "-" else root)
+    work = given.work if work is None else unwrapped(work)
+    if work is None:
+        raise ValueError("WORK is missing: give it after the root, or give a block that has its work")
     with warnings.catch_warnings(record=True, action="always") as doubts:
-        value = nano.value(root, work)
+        value = nano.value(given.root, work)
     for doubt in doubts:
         print(f"powsmith: {doubt.message}", file=sys.stderr)
     print(f"value       {value:016x}")

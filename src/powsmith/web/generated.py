@@ -8,10 +8,13 @@ from powsmith.compiler import layout
 from powsmith.compiler.render import render
 from powsmith.compiler.render.clike import Shape
 from powsmith.compiler.render.wgsl import PAIRS, WgslWriter
-from powsmith.puzzles import nano
+from powsmith.hashes.blake2b import blake2b
+from powsmith.puzzles import Puzzle, nano
 from powsmith.web.wasm import compile_module
 
 _SHAPE = Shape(threads=64)
+# The end of an address is this hash of its key.
+_CHECKSUM = Puzzle("checksum", lambda attempt: blake2b(attempt.data, size=5), data_size=32, digest_size=5)
 
 
 def _known_answer() -> dict[str, object]:
@@ -28,6 +31,7 @@ def _kernels() -> dict[str, object]:
         "WASM_SIMD": compile_module(search, simd=True),
         "WASM_SCALAR": compile_module(search, simd=False),
         "WASM_DIGEST": compile_module(digest, simd=False),
+        "WASM_CHECKSUM": compile_module(_CHECKSUM.trace(digest=True), simd=False),
     }
     shader = render(search, PAIRS, WgslWriter(_SHAPE)).text
     return {name: base64.b64encode(code).decode() for name, code in modules.items()} | {

@@ -1,8 +1,13 @@
 /** A bigint, or hex text in either case, with or without `0x` and surrounding space. */
 export type Hex = string | bigint;
 
+/** A hash or public key, an account's address, or a block or a node's reply, as an object or JSON text. */
+export type Root = Hex | object;
+
 export interface NanoPowOptions {
-  /** The least value that the work must reach, or `"send"` or `"receive"`. Default: a Nano send. */
+  /** Whose thresholds `"send"` and `"receive"` name. Default: `"nano"`. */
+  network?: "nano" | "nano-beta" | "nano-dev" | "banano";
+  /** The least value that the work must reach, or `"send"` or `"receive"`. Default: a send. */
   difficulty?: Hex;
   /** Default: the GPU if there is one, else WebAssembly. `"cpu"` is `"wasm"`, and `"webgl"` the default. */
   api?: "auto" | "webgpu" | "wasm" | "cpu" | "webgl" | (string & {});
@@ -42,11 +47,11 @@ export interface WorkGenerateResponse {
 }
 
 export interface WorkValidateResponse extends WorkGenerateResponse {
-  /** Whether the work is enough for any Nano block. */
+  /** Whether the work is enough for any block of the network. */
   valid_all: "0" | "1";
   valid_receive: "0" | "1";
-  /** Present only if a difficulty was given. */
-  valid?: "0" | "1";
+  /** Whether it reaches `difficulty`, which by default is a send's. */
+  valid: "0" | "1";
 }
 
 export interface WorkErrorResponse {
@@ -57,13 +62,13 @@ export interface WorkErrorResponse {
 export declare class NanoPow {
   /** Find work for `hash`: the previous block's hash or, for an account's first block, its public key. */
   static work_generate(
-    hash: Hex,
+    hash: Root,
     options?: NanoPowOptions,
   ): Promise<WorkGenerateResponse | WorkErrorResponse>;
-  /** Of the options, only `difficulty` matters here. */
+  /** Of the options, only `difficulty` and `network` matter here. */
   static work_validate(
     work: Hex,
-    hash: Hex,
+    hash: Root,
     options?: NanoPowOptions,
   ): Promise<WorkValidateResponse | WorkErrorResponse>;
 }

@@ -1,135 +1,173 @@
-import { NanoPow } from "../index.js";
+// The form. The verdict is never remembered: each change takes it down, and works it out again from the fields.
 
-const CHART_POINTS = 100;
-const $ = (id) => document.getElementById(id);
-const show = (id, text) => ($(id).textContent = text);
-const figure = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
-const amount = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+import { NanoPow } from "../index.js";
+import { NETWORKS, hex, readNumber, readThresholds, unwrapped } from "../lib/input.js";
+import { readUsableRoot } from "../lib/roots.js";
+import { $, show, showFound, showIdle, showProgress, showStart, showStop } from "./panel.js";
+
+const { network, level, api } = $("form").elements;
+const NAMES = { nano: "Nano", banano: "Banano" };
+const count = new Intl.NumberFormat("en", { notation: "compact", compactDisplay: "long" });
 
 let running; // The search's AbortController.
+let workIsFor; // The root that the work field was filled in for, unless the visitor typed it.
+let rootIsNew = false;
+let revision = 0; // Counts changes, so that a slow answer about older fields is dropped.
 
-function duration(seconds) {
-  const units = { years: 31557600, days: 86400, h: 3600, min: 60, s: 0.5 };
-  const [unit, length] = Object.entries(units).find(([, length]) => seconds >= 2 * length) ?? [];
-  return unit ? `${figure.format(seconds / Math.max(length, 1))} ${unit}` : `${Math.ceil(seconds * 1000)} ms`;
+const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
+const failure = (error) => ({ error: sentence(error.message) });
+
+function note(id, text = "", invalid = false) {
+  show(`${id}-note`, text);
+  $(id).setAttribute("aria-invalid", invalid);
 }
 
-function setState(state, message) {
-  const busy = state === "running";
-  $("panel").dataset.state = state;
-  $("settings").disabled = busy;
-  $("result").hidden = state !== "found";
-  $("go").classList.toggle("primary", !busy);
-  show("go", busy ? "Cancel" : "Find work");
-  // A screen reader reads out each change, so the same text is not set twice.
-  if ($("status").textContent !== message) show("status", message);
-}
-
-function showRate(rates) {
-  const rate = rates.at(-1) ?? 0;
-  const [unit, size] = rate >= 1e9 ? ["GH/s", 1e9] : rate >= 1e6 || !rate ? ["MH/s", 1e6] : ["kH/s", 1e3];
-  show("rate", rate ? figure.format(rate / size) : "0");
-  show("unit", unit);
-  const top = 1.1 * Math.max(...rates);
-  const points = rates.map(
-    (each, k) => `${(100 * k) / Math.max(rates.length - 1, 1)},${100 - (100 * each) / top}`,
-  );
-  $("line").setAttribute("points", points.join(" "));
-  $("area").setAttribute("points", points.length > 1 ? `0,100 ${points.join(" ")} 100,100` : "");
-}
-
-/** Shows a report, and gives the share of searches, in percent, that end within this many tries. */
-function showProgress({ hashes, expected, seconds, rate, device, fallback }) {
-  const odds = -Math.expm1(-hashes / expected);
-  const percent = Math.min(Math.round(100 * odds), 99);
-  setState("running", `Searching: ${device}`);
-  show("tried", amount.format(hashes));
-  show("elapsed", duration(seconds));
-  show("average", duration(expected / rate));
-  $("odds").value = odds;
-  show("luck", `${percent}% of searches are done by now.`);
-  $("fallback").hidden = !fallback;
-  show("fallback", `${fallback}, so the CPU does the work.`);
-  return percent;
-}
-
-async function showWork({ work, hash, difficulty }, percent) {
-  const { valid_all, valid_receive } = await NanoPow.work_validate(work, hash);
-  const enough = valid_receive === "1" ? "enough to receive, not to send" : "too low for a live Nano block";
-  show("work", work);
-  show("value", difficulty);
-  show("verdict", valid_all === "1" ? "enough for any Nano block" : enough);
-  show("copy", "Copy");
-  show(
-    "luck",
-    percent < 50
-      ? `Lucky! Only ${Math.max(percent, 1)}% of searches end this soon.`
-      : `Hard won: ${percent}% of searches end sooner.`,
-  );
-  setState("found", "Found and checked");
-  $("result").scrollIntoView({ block: "nearest" });
-}
-
-function clear() {
-  showRate([]);
-  for (const id of ["tried", "elapsed", "average"]) show(id, "–");
-  $("odds").value = 0;
-  $("fallback").hidden = true;
-  show("luck", "Each try is a fresh roll of the dice.");
-}
-
-async function find() {
-  const { level, api } = $("form").elements;
-  const rates = [];
-  let percent = 0;
-  running = new AbortController();
-  clear();
-  setState("running", "Starting");
-  $("panel").scrollIntoView({ block: "nearest" });
-  const result = await NanoPow.work_generate($("hash").value, {
-    difficulty: level.value || $("custom").value,
-    api: api.value,
-    signal: running.signal,
-    onProgress(progress) {
-      if (rates.push(progress.rate) > CHART_POINTS) rates.shift();
-      showRate(rates);
-      percent = showProgress(progress);
-    },
-  });
-  if (result.error) {
-    showRate(rates.length ? [...rates, 0] : []);
-    setState(running.signal.aborted ? "idle" : "failed", result.error);
-  } else {
-    await showWork(result, percent);
+/** Leading zeros may not be left out here: `fffffff8` looks like a send's threshold, and any work meets it. */
+function readGoal() {
+  try {
+    const difficulty = level.value || readNumber($("custom").value, "a threshold", 16, 16);
+    return readThresholds({ difficulty, network: network.value });
+  } catch (error) {
+    return failure(error);
   }
-  running = undefined;
 }
 
-function randomHash() {
+function reach(value) {
+  const { send, receive } = NETWORKS.get(network.value);
+  const name = NAMES[network.value];
+  if (value >= send) return `enough for any ${name} block`;
+  if (value < receive) return `too low for any ${name} block`;
+  return "enough for a Nano receive or any Banano block, not for a Nano send";
+}
+
+function judge(value, { threshold, receive }) {
+  if (value < threshold) return ["invalid", `Not valid for this hash and difficulty. It is ${reach(value)}.`];
+  if (value < receive) return ["weak", `Meets this difficulty, but is ${reach(value)}.`];
+  return ["valid", `Valid: ${reach(value)}.`];
+}
+
+function showVerdict(verdict, words = "", figures = "") {
+  $("result").dataset.verdict = verdict;
+  $("copy").hidden = verdict !== "valid" && verdict !== "weak";
+  show("copy", "Copy");
+  show("verdict", words);
+  show("value", figures);
+}
+
+/** Work that was filled in goes with its root. A pasted block brings its own, and its network. */
+function follow({ hash, work, account }) {
+  if (workIsFor && workIsFor !== hash) [$("work").value, workIsFor] = ["", undefined];
+  if (typeof work === "string") [$("work").value, workIsFor] = [work, hash];
+  const [, prefix] = /(ban|nano|xrb)_/i.exec(account) ?? [];
+  if (prefix) network.value = prefix.toLowerCase() === "ban" ? "banano" : "nano";
+}
+
+function showOdds() {
+  for (const name of ["send", "receive"]) {
+    const threshold = NETWORKS.get(network.value)[name];
+    show(name, `1 in ${count.format(2 ** 64 / Number(2n ** 64n - threshold))}`);
+  }
+}
+
+/** Shows what the fields now mean. Resolves to the root and the goal, or to nothing if they changed again. */
+async function refresh() {
+  const mine = ++revision;
+  showVerdict("none");
+  const text = unwrapped($("hash").value).toLowerCase();
+  const root = text ? await readUsableRoot($("hash").value).catch(failure) : {};
+  if (mine !== revision) return undefined;
+  if (rootIsNew) follow(root);
+  rootIsNew = false;
+  const goal = readGoal();
+  const derived = root.hash && !text.endsWith(root.hash) ? `Its root is ${root.hash.toUpperCase()}.` : "";
+  note("hash", root.error ?? derived, Boolean(root.error));
+  note("custom", goal.error, Boolean(goal.error));
+  showOdds();
+
+  const work = $("work").value.trim();
+  if (work && (!root.hash || goal.error)) {
+    showVerdict("none", `To check this work, give ${root.hash ? "a threshold" : "the hash that it is for"}.`);
+  } else if (work) {
+    const { error, difficulty } = await NanoPow.work_validate(work, root.hash);
+    if (mine !== revision) return undefined;
+    const figures = `Its value is ${difficulty}; the threshold is ${hex(goal.threshold)}.`;
+    if (error) showVerdict("invalid", sentence(error));
+    else showVerdict(...judge(BigInt(`0x${difficulty}`), goal), figures);
+  }
+  return { root, goal };
+}
+
+function cancel() {
+  running.abort();
+  running = undefined;
+  showStop();
+}
+
+function changed(field) {
+  if (running) cancel();
+  else showIdle();
+  if (field === $("work")) workIsFor = undefined;
+  if (field === $("hash")) rootIsNew = true;
+  refresh();
+}
+
+function fillRandomHash() {
   const bytes = crypto.getRandomValues(new Uint8Array(32));
   $("hash").value = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0").toUpperCase()).join("");
 }
 
-$("form").addEventListener("submit", (event) => {
+async function find() {
+  if (!unwrapped($("hash").value)) fillRandomHash();
+  const { root, goal } = (await refresh()) ?? {};
+  if (!root || running) return;
+  if (root.error || goal.error) return $(root.error ? "hash" : "custom").focus();
+
+  const { signal } = (running = new AbortController());
+  showStart();
+  const options = { difficulty: goal.threshold, api: api.value, signal, onProgress: showProgress };
+  const { work, error } = await NanoPow.work_generate(root.hash, options);
+  if (signal.aborted) return;
+  running = undefined;
+  if (error) return showStop(error);
+  [$("work").value, workIsFor] = [work, root.hash];
+  await refresh();
+  showFound();
+  $("result").scrollIntoView({ block: "nearest" });
+}
+
+document.addEventListener("input", (event) => changed(event.target));
+document.addEventListener("keydown", (event) => event.key === "Escape" && running && cancel());
+// A paste into a field that is already complete is meant to replace it, not to land within it.
+document.addEventListener("paste", ({ target }) => {
+  const complete = target === $("work") ? target.value.length >= 16 : target.ariaInvalid === "false";
+  if (complete && target.selectionStart === target.selectionEnd) target.select();
+});
+$("form").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.target.matches("button")) return;
   event.preventDefault();
-  if (running) running.abort();
+  if (!running) find();
+});
+$("go").addEventListener("click", (event) => {
+  event.preventDefault();
+  if (event.detail > 1) return; // The second half of a double click would undo the first.
+  if (running) cancel();
   else find();
 });
-$("form").addEventListener("change", () => ($("custom").hidden = Boolean($("form").elements.level.value)));
-$("hash").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter") return;
-  event.preventDefault();
-  $("form").requestSubmit();
+$("random").addEventListener("click", () => {
+  fillRandomHash();
+  changed($("hash"));
 });
-$("random").addEventListener("click", randomHash);
 $("copy").addEventListener("click", async () => {
-  getSelection().selectAllChildren($("work")); // Where the clipboard is refused, the keyboard still works.
-  await navigator.clipboard?.writeText($("work").textContent).then(
-    () => show("copy", "Copied"),
-    () => {},
-  );
+  try {
+    await navigator.clipboard.writeText(unwrapped($("work").value));
+    show("copy", "Copied");
+  } catch {
+    $("work").select(); // Where the clipboard is refused, the keyboard still works.
+  }
 });
+// After Back, the browser puts the fields' old values in with no event, just after this one.
+addEventListener("pageshow", () => setTimeout(refresh));
 
-if (!$("hash").value) randomHash();
 $("go").disabled = false;
-setState("idle", "Ready");
+showIdle();
+refresh();

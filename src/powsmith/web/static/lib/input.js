@@ -1,15 +1,21 @@
 // What callers pass, checked. Each message names the field at fault.
 
-export const SEND = 0xfffffff800000000n;
-export const RECEIVE = 0xfffffe0000000000n;
 export const MOST_EFFORT = 32;
 
+const levels = (send, receive, epoch1) => ({ send, receive, epoch1 });
+export const NETWORKS = new Map([
+  ["nano", levels(0xfffffff800000000n, 0xfffffe0000000000n, 0xffffffc000000000n)],
+  ["nano-beta", levels(0xfffff00000000000n, 0xffffe00000000000n, 0xfffff00000000000n)],
+  ["nano-dev", levels(0xffc0000000000000n, 0xf000000000000000n, 0xfe00000000000000n)],
+  ["banano", levels(0xfffffe0000000000n, 0xfffffe0000000000n, 0xfffffe0000000000n)],
+]);
 const LEVELS = new Map([
-  ["send", SEND],
-  ["change", SEND],
-  ["receive", RECEIVE],
-  ["open", RECEIVE],
-  ["epoch", RECEIVE],
+  ["send", "send"],
+  ["change", "send"],
+  ["receive", "receive"],
+  ["open", "receive"],
+  ["epoch", "receive"],
+  ["epoch1", "epoch1"],
 ]);
 // There is no WebGL kernel. A caller who asks for one wants the best that there is.
 const APIS = new Map([
@@ -25,7 +31,14 @@ const named = (table, given) =>
 
 export const hex = (value, digits = 16) => value.toString(16).padStart(digits, "0");
 
-function number(given, what, most, least = 1) {
+// What a copy picks up: around a value, quotes and a list's comma; within it, the marks that let a page wrap.
+const AROUND = /^["'`\u2018\u2019\u201c\u201d,;]{1,4}|["'`\u2018\u2019\u201c\u201d,;]{1,4}$/g;
+export const INVISIBLE = /[\u00ad\u200b\u200e\u200f\u2060\ufeff]/g;
+
+/** A hash, address or work without what copying it added. */
+export const unwrapped = (text) => text.replace(INVISIBLE, "").replace(/\s/g, "").replace(AROUND, "");
+
+export function readNumber(given, what, most, least = 1) {
   if (typeof given === "bigint") {
     if (given < 0n || given >> BigInt(4 * most))
       throw new Error(`${what} must be from 0 to 2^${4 * most} - 1`);
@@ -34,34 +47,31 @@ function number(given, what, most, least = 1) {
   if (typeof given !== "string") {
     throw new Error(`${what} must be hex text or a bigint, not ${given === null ? "null" : typeof given}`);
   }
-  const digits = given.trim().replace(/^0x/i, "");
+  const digits = unwrapped(given).replace(/^0x/i, "");
+  const [wrong] = /[^0-9a-f]/iu.exec(digits) ?? [];
+  if (wrong) throw new Error(`${what} is not hex: it contains ${JSON.stringify(wrong)}`);
   if (digits.length < least || digits.length > most) {
     throw new Error(
       `${what} must be ${least < most ? `${least} to ` : ""}${most} hex digits, not ${digits.length}`,
     );
   }
-  const [wrong] = /[^0-9a-f]/iu.exec(digits) ?? [];
-  if (wrong) throw new Error(`${what} is not hex: it contains ${JSON.stringify(wrong)}`);
   return BigInt(`0x${digits}`);
 }
 
-export const readWork = (given) => number(given, "work", 16);
+export const readWork = (given) => readNumber(given, "work", 16);
 
-export const readDifficulty = (given) => named(LEVELS, given) ?? number(given, "difficulty", 16);
-
-/** The hash as 64 lower-case digits, and as the bytes that a kernel takes. */
-export function readHash(given) {
-  const hash = hex(number(given, "hash", 64, 64), 64);
-  return { hash, root: Uint8Array.from(hash.match(/../g), (pair) => parseInt(pair, 16)) };
-}
-
-export function readOptions(given) {
-  if (typeof (given ?? {}) !== "object") throw new Error("options must be an object, such as { difficulty }");
-  return given ?? {};
+/** The threshold that the options ask for, and the levels of their network. */
+export function readThresholds(options) {
+  if (typeof (options ?? {}) !== "object") throw new Error("options must be an object, such as { difficulty }");
+  const levels = named(NETWORKS, options?.network ?? "nano");
+  if (!levels) throw new Error(`network must be one of ${[...NETWORKS.keys()].join(", ")}`);
+  const difficulty = options?.difficulty ?? "send";
+  return { ...levels, threshold: levels[named(LEVELS, difficulty)] ?? readNumber(difficulty, "difficulty", 16) };
 }
 
 export function readSearchOptions(given) {
-  const { difficulty, api, effort, signal, onProgress, debug } = readOptions(given);
+  const { threshold } = readThresholds(given);
+  const { api, effort, signal, onProgress, debug } = given ?? {};
   const chosen = named(APIS, api ?? "auto");
   if (!chosen) throw new Error(`api must be one of ${[...APIS.keys()].join(", ")}`);
   const amount = typeof effort === "string" ? Number(effort) : (effort ?? undefined);
@@ -73,12 +83,5 @@ export function readSearchOptions(given) {
   }
   if (onProgress != null && typeof onProgress !== "function")
     throw new Error("onProgress must be a function");
-  return {
-    threshold: readDifficulty(difficulty ?? SEND),
-    api: chosen,
-    effort: amount,
-    signal,
-    onProgress,
-    debug,
-  };
+  return { threshold, api: chosen, effort: amount, signal, onProgress, debug };
 }

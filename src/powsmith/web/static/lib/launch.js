@@ -38,13 +38,17 @@ export function hits(results) {
   return Array.from({ length }, (_, slot) => results[STATUS_WORDS + 2 * slot + 1]);
 }
 
-let digest;
-
-/** Resolves to `value(root, work)`, which computes the whole hash on this thread. */
-export async function checker() {
-  const kernel = await (digest ??= instantiate(fromBase64(WASM_DIGEST)));
-  return (root, work) => {
-    const [low, high] = kernel(pack(root, 0n, work, 1)).subarray(STATUS_WORDS);
-    return (BigInt(high) << 32n) | BigInt(low);
+/** Gives a function that resolves to `digest(data, nonce)`: a whole hash of up to 64 bits, on this thread. */
+export function digester(code) {
+  let starting;
+  return async () => {
+    const kernel = await (starting ??= instantiate(fromBase64(code)));
+    return (data, nonce) => {
+      const [low, high] = kernel(pack(data, 0n, nonce, 1)).subarray(STATUS_WORDS);
+      return (BigInt(high) << 32n) | BigInt(low);
+    };
   };
 }
+
+/** Resolves to `value(root, work)`. */
+export const checker = digester(WASM_DIGEST);
