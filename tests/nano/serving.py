@@ -18,6 +18,18 @@ def post_bytes(fields):
     return b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
 
 
+def unfinished_headers(kibibytes):
+    lines = (b"X-%d: %s\r\n" % (number, b"a" * 7900) for number in range(kibibytes // 8))
+    return b"POST / HTTP/1.1\r\nHost: localhost\r\n" + b"".join(lines)
+
+
+def _allow_open_files(count):
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))
+
+
 def read_reply(connection):
     with connection, http.client.HTTPResponse(connection) as response:
         response.begin()
@@ -52,6 +64,17 @@ class Server:
         connection = socket.create_connection(("127.0.0.1", self.port), timeout=60)
         connection.sendall(data)
         return connection
+
+    @contextlib.contextmanager
+    def stalled(self, count, data):
+        """Connections that have each sent `data`, or as much of it as the server took."""
+        _allow_open_files(count + 200)
+        with contextlib.ExitStack() as connections:
+            for _ in range(count):
+                connection = connections.enter_context(self.connect())
+                with contextlib.suppress(ConnectionError):
+                    connection.sendall(data)
+            yield
 
     def begin(self, action, **fields):
         """Send a request, and leave its reply to `read_reply`."""

@@ -9,8 +9,8 @@ import pytest
 from powsmith.devices import Device
 from powsmith.engine import Engine
 from powsmith.nano import server
-from powsmith.nano.server import listener, service
-from powsmith.net import Address
+from powsmith.nano.server import service
+from powsmith.net import Address, http
 from tests.nano.facts import EASY, ROOT_A
 from tests.nano.serving import post_bytes
 from tests.support import free_port
@@ -24,10 +24,10 @@ class BrokenDevice(Device):
 
 
 @contextlib.asynccontextmanager
-async def broken_server():
+async def broken_server(access=None):
     address = Address("127.0.0.1", free_port())
     with Engine([BrokenDevice()]) as engine:
-        settings = server.Protocol(), server.Access(), server.Limits(queue=8, seconds=60, cache=8)
+        settings = server.Protocol(), access or server.Access(), server.Limits(queue=8, seconds=60, cache=8)
         task = asyncio.create_task(server.serve(engine, [address], *settings))
         await asyncio.sleep(0)  # It binds before it first waits.
         yield address
@@ -57,7 +57,7 @@ def test_with_no_device_left_work_fails_and_so_does_health(caplog):
 
 @pytest.mark.parametrize(("sent", "answer"), [(0, b""), (20, b""), (-1, b"HTTP/1.1 408")])
 def test_a_stalled_connection_is_ended(monkeypatch, sent, answer):
-    monkeypatch.setattr(listener, "IDLE_SECONDS", 60 if answer else 0.1)
+    monkeypatch.setattr(http, "IDLE_SECONDS", 60 if answer else 0.1)
     monkeypatch.setattr(service, "BODY_SECONDS", 0.1)
 
     async def main():
@@ -68,3 +68,18 @@ def test_a_stalled_connection_is_ended(monkeypatch, sent, answer):
                 assert await reader.read(12) == answer
 
     asyncio.run(main())
+
+
+def test_an_open_bind_with_no_token_is_warned_of(monkeypatch, caplog):
+    monkeypatch.setattr(Address, "is_loopback", False)  # So that the test opens nothing to the network.
+
+    async def warnings(token):
+        caplog.clear()
+        async with broken_server(access=server.Access(token)) as address:
+            while not caplog.messages or "listening" not in caplog.messages[-1]:
+                await asyncio.sleep(0)
+        return [message.replace(str(address), "it") for message in caplog.messages[:-1]]
+
+    caplog.set_level("INFO")
+    assert asyncio.run(warnings(None)) == ["anyone who can reach it can use the devices: there is no token"]
+    assert asyncio.run(warnings("secret")) == []

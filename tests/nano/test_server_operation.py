@@ -93,13 +93,6 @@ def test_the_nodes_spelling_of_an_ipv4_address():
         assert server.call("status")[0] == 200
 
 
-def test_an_open_bind_with_no_token_is_warned_of():
-    # No machine has this address, which is kept for documentation, so the test opens nothing.
-    command = ("nano", "serve", "-c", 1, "-l", "192.0.2.1:0")
-    assert "warning: there is no token" in run(*command).stderr
-    assert "warning" not in run(*command, env={"POWSMITH_NANO_TOKEN": TOKEN}).stderr
-
-
 @pytest.mark.parametrize(
     ("options", "env", "cause"),
     [
@@ -109,6 +102,7 @@ def test_an_open_bind_with_no_token_is_warned_of():
         (["--timeout", "0"], {}, "--timeout"),
         (["--network", "x"], {}, "unknown network"),
         ([], {"POWSMITH_NANO_TOKEN": " "}, "token must be"),
+        (["--token-file", "/dev/zero"], {}, "over the limit of 8.00 KiB"),
     ],
 )
 def test_a_bad_option_is_one_line(options, env, cause):
@@ -160,18 +154,18 @@ def test_metrics_and_the_log_follow_requests(server):
     assert samples["powsmith_nano_errors_total", "Bad block hash"] == 1
     assert samples["powsmith_nano_work_seconds_count",] == 1
     assert samples["powsmith_hashes_total", "cpu"] > 0
-    assert f"127.0.0.1 work_generate {ROOT_A} {EASY}: ok" in server.log
     wait_until(lambda: "other: Bad block hash" in server.log)
+    assert f"127.0.0.1 work_generate {ROOT_A} {EASY}: ok" in server.log
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="signals cannot be sent to one process")
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("stop", ["SIGTERM", "SIGINT", "SIGHUP"])
 def test_shutdown_answers_those_who_wait(stop):
     with serving() as server, server.connect(), server.connect(post_bytes({"action": "status"})[:-1]):
         caller = server.begin("work_generate", hash=ROOT_A, difficulty=IMPOSSIBLE)
         server.await_searches(1)
-        server.process.send_signal(stop)
+        server.process.send_signal(signal.Signals[stop])
         assert read_reply(caller) == (200, {"error": "Cancelled"})
         assert server.process.wait(60) == 0
-        assert server.log.endswith(" stopped\n")
+        assert server.log.endswith(f" stopped by {stop}\n")
         assert " error: " not in server.log

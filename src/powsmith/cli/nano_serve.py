@@ -18,6 +18,7 @@ from powsmith.text import printable
 log = logging.getLogger(__name__)
 
 TOKEN_VARIABLE = "POWSMITH_NANO_TOKEN"
+MAX_TOKEN_FILE = 8 << 10
 
 Network = Annotated[str, typer.Option("--network", metavar="NAME", help=f"One of {', '.join(NETWORKS)}.")]
 
@@ -31,7 +32,9 @@ def opencl_name(gpu: str) -> str:
 
 def _token(file: Path | None) -> str | None:
     """An empty token is kept, so that it is refused rather than leaving the server open."""
-    token = file.read_text("utf-8-sig", "replace") if file else os.environ.get(TOKEN_VARIABLE)
+    from powsmith.net import read_text
+
+    token = read_text(file, MAX_TOKEN_FILE) if file else os.environ.get(TOKEN_VARIABLE)
     return token and token.strip()
 
 
@@ -107,5 +110,5 @@ def serve(
         for used in engine.stats():
             log.info("%s: %s", used.name, used.retired or used.description)
         gc.freeze()  # A full collection would otherwise walk all of start-up, and stall every caller.
-        run_until_stopped(lambda: server.serve(engine, addresses, protocol, access, limits))
-    log.info("stopped")
+        signal = run_until_stopped(lambda: server.serve(engine, addresses, protocol, access, limits))
+    log.info("stopped by %s", signal and signal.name)

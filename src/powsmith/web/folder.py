@@ -5,9 +5,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from powsmith.net import read_file
 from powsmith.text import printable
 
 CHECKSUMS = ".powsmith.sha256"
+_LARGEST = 64 << 20  # Far more than any file of ours.
 
 
 def _entry(name: str, text: str) -> str:
@@ -16,7 +18,7 @@ def _entry(name: str, text: str) -> str:
 
 def _text(path: Path) -> str:
     """As text, since git may have changed the line ends."""
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    return read_file(path, _LARGEST).decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def _replace(path: Path, text: str) -> None:

@@ -17,6 +17,7 @@ from powsmith.nano.server import rpc
 from powsmith.nano.server.access import Access
 from powsmith.nano.server.rpc import Refusal, Reply
 from powsmith.nano.server.scheduler import FAILED, Scheduler
+from powsmith.net import TooLarge, read_body
 
 log = logging.getLogger(__name__)
 
@@ -41,19 +42,20 @@ def _json(reply: Reply, status: int = 200) -> web.Response:
 
 async def _body(request: web.BaseRequest) -> bytes:
     stream = request.content
-    body = stream.read_nowait()  # Nearly always all of it, which spares the request a timer.
-    if not stream.at_eof() and (request.content_length or 0) <= MAX_BODY:
-        if request.headers.get("Expect", "").lower() == "100-continue":
-            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        try:
-            async with asyncio.timeout(BODY_SECONDS):
-                while len(body) <= MAX_BODY and not stream.at_eof():
-                    body += await stream.readany()
-        except TimeoutError:
-            raise Refusal(408, "Request timed out", f"Send the body within {BODY_SECONDS} s") from None
-    if len(body) > MAX_BODY or not stream.at_eof():
-        raise Refusal(413, "Request too large", f"The limit is {MAX_BODY} bytes")
-    return body
+    if stream.is_eof() and stream.total_bytes <= MAX_BODY:
+        return stream.read_nowait()  # Nearly every request, which is spared a timer.
+    too_large = Refusal(413, "Request too large", f"The limit is {MAX_BODY} bytes")
+    if (request.content_length or 0) > MAX_BODY:
+        raise too_large
+    if request.headers.get("Expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            return await read_body(stream, MAX_BODY)
+    except TooLarge:
+        raise too_large from None
+    except TimeoutError:
+        raise Refusal(408, "Request timed out", f"Send the body within {BODY_SECONDS} s") from None
 
 
 def _subject(command: rpc.Command | None) -> str:
