@@ -12,14 +12,14 @@ The hash function runs once, on traced values, and what it did is compiled for e
 
 from collections.abc import Sequence
 
-from powsmith.compiler.loops import repeat
+from powsmith.compiler.loops import repeat, rounds
 from powsmith.compiler.message import Bytes, decimal
 from powsmith.compiler.scratchpad import Scratchpad
 from powsmith.compiler.words import Word, halves, join, lookup, select, u32, u64
 from powsmith.engine import Engine, Search, shared_engine
 from powsmith.errors import DeviceError, NoSolution, NotEnoughMemory, PowsmithError, PuzzleError
 from powsmith.hashes.blake2b import blake2b
-from powsmith.hashes.keccak import keccak512
+from powsmith.hashes.keccak import keccak, keccak256, keccak512, sha3_256
 from powsmith.hashes.mixes import CHACHA8, SALSA8
 from powsmith.hashes.pbkdf2 import Hash, pbkdf2
 from powsmith.hashes.romix import romix
@@ -50,13 +50,17 @@ __all__ = [
     "decimal",
     "halves",
     "join",
+    "keccak",
+    "keccak256",
     "keccak512",
     "lookup",
     "pbkdf2",
     "repeat",
     "romix",
+    "rounds",
     "scan",
     "select",
+    "sha3_256",
     "sha256",
     "shared_engine",
     "solve",

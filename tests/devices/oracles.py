@@ -36,6 +36,10 @@ def scrypt(header, n):
     return hashlib.scrypt(header, salt=header, n=n, r=1, p=1, dklen=32)
 
 
+def keccak256(message):
+    return keccak.new(data=message, digest_bits=256).digest()
+
+
 def keccak512(message):
     return keccak.new(data=message, digest_bits=512).digest()
 

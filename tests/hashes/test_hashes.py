@@ -80,6 +80,14 @@ def test_keccak512(size):
     assert run(keccak.keccak512, randbytes(size)) == oracles.keccak512(randbytes(size))
 
 
+@pytest.mark.parametrize("size", [0, 85, 135, 136, 137])
+def test_keccak256_and_sha3(size):
+    message = randbytes(size)
+    assert run(keccak.keccak256, message) == oracles.keccak256(message)
+    assert run(keccak.sha3_256, message) == hashlib.sha3_256(message).digest()
+    assert bytes(keccak.sha3_256(Bytes(message))) == hashlib.sha3_256(message).digest()
+
+
 @pytest.mark.parametrize("key", [0, 1, 63, 64, 65, 80])
 def test_hmac_and_pbkdf2_over_sha256(key):
     message = randbytes(key + 21)

@@ -61,7 +61,8 @@ def test_rows_are_the_mask_s_versions_in_order(mask):
     ],
 )
 def test_names_give_n(text, n):
-    assert algorithms.parse(text).n(bytes(68) + (1_400_000_000).to_bytes(4, "little") + bytes(8)) == n
+    header = bytes(68) + (1_400_000_000).to_bytes(4, "little") + bytes(8)
+    assert algorithms.header_job(text, header, 0).data[:4] == n.to_bytes(4, "little")
 
 
 def test_yacoin_s_version_7_fixes_the_nfactor_and_other_coins_read_a_64_bit_time():

@@ -29,8 +29,8 @@ def hash_(
     from powsmith.puzzles import algorithms
 
     chosen, data = algorithms.parse(algorithm), hex_bytes(message, "the message")
-    if chosen.name in algorithms.DIGESTS:
-        print(algorithms.DIGESTS[chosen.name](data).hex())
+    if chosen.digest:
+        print(chosen.digest(data).hex())
         return
     job = chosen.job([data], 0)
     with open_engine(["cpu"], 1, memory) as engine:

@@ -10,6 +10,7 @@ from powsmith.errors import PuzzleError
 
 Body = Callable[[Word, list[Word]], Sequence[Word]]
 _depth = ContextVar("depth", default=0)
+ROLL: ContextVar[int | None] = ContextVar("roll", default=None)  # See `rounds`. A kernel's form sets it.
 
 
 @contextmanager
@@ -59,5 +60,20 @@ def repeat(count: Word | int, body: Body, state: Sequence[Word], unroll: int = 1
                 results = list(body(trip * unroll + copy, results))
         state = close_loop(Op.LOOP, level, trips, state, results)
     for index in rest:
+        state = body(u32(index), list(state))
+    return list(state)
+
+
+def rounds(count: int, body: Body, state: Sequence[Word], alike: range, usual: int) -> list[Word]:
+    """As `repeat`, but tuning chooses how many rounds stand in the loop. It starts from `usual`.
+
+    Only the rounds that are `alike` go into the loop. Leave out the first, where much is constant, and the
+    last, where much is dead.
+    """
+    together = count if all(word.node.op is Op.CONST for word in state) else ROLL.get() or usual
+    for index in range(alike.start):
+        state = body(u32(index), list(state))
+    state = repeat(len(alike), lambda index, words: body(index + alike.start, words), state, together)
+    for index in range(alike.stop, count):
         state = body(u32(index), list(state))
     return list(state)

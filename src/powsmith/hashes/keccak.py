@@ -1,13 +1,14 @@
-"""Keccak-512 as submitted to the SHA-3 competition: FIPS 202's permutation, with padding that starts 01."""
+"""Keccak and SHA-3 (FIPS 202). They differ in the byte that starts the padding."""
 
 from functools import reduce
 from operator import xor
 
-from powsmith.compiler.loops import repeat
+from powsmith.compiler.loops import repeat, rounds
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word, lookup, u64
+from powsmith.errors import PuzzleError
 
-RATE = 72
+STATE = 200  # Bytes.
 
 
 def _round_constants() -> list[int]:
@@ -37,12 +38,34 @@ def one_round(number: Word, a: list[Word]) -> list[Word]:
     return [a[0] ^ lookup(ROUND_CONSTANTS, number, bits=64), *a[1:]]  # iota
 
 
-def keccak512(message: Bytes) -> Bytes:
-    padding = bytearray(RATE - len(message) % RATE)
-    padding[0] |= 0x01
-    padding[-1] |= 0x80
+def keccak(message: Bytes, rate: int, padding: int, size: int, compact: bool = False) -> Bytes:
+    """Section 4: the sponge, taking `rate` bytes at a time. `padding` is the byte that follows the message.
+
+    The first and last rounds stand outside the loop, where constants fold and dead code drops. A `compact`
+    one has a single round of code, for kernels that hold many and spend little in them.
+    """
+    if rate % 8 or not 0 < size <= rate < STATE:
+        raise PuzzleError(f"Keccak's rate is a multiple of 8 below {STATE}, and no less than its size")
+    tail = bytearray(rate - len(message) % rate)
+    tail[0] |= padding
+    tail[-1] |= 0x80
     state = [u64(0)] * 25
-    for block in (message + bytes(padding)).blocks(RATE):
-        words = (block + bytes(200 - RATE)).words(64, "little")
-        state = repeat(24, one_round, [lane ^ word for lane, word in zip(state, words, strict=True)])
-    return Bytes.of(state[:8], "little")
+    for block in (message + bytes(tail)).blocks(rate):
+        words = (block + bytes(STATE - rate)).words(64, "little")
+        state = [lane ^ word for lane, word in zip(state, words, strict=True)]
+        state = repeat(24, one_round, state) if compact else rounds(24, one_round, state, range(1, 23), 2)
+    return Bytes.of(state, "little")[:size]
+
+
+def keccak256(message: Bytes) -> Bytes:
+    """Ethereum's hash."""
+    return keccak(message, 136, 0x01, 32)
+
+
+def keccak512(message: Bytes, compact: bool = False) -> Bytes:
+    return keccak(message, 72, 0x01, 64, compact)
+
+
+def sha3_256(message: Bytes) -> Bytes:
+    """Section 6.1."""
+    return keccak(message, 136, 0x06, 32)

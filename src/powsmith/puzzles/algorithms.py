@@ -1,77 +1,119 @@
-"""The built-in puzzles by the names that users type."""
+"""The built-in puzzles by the names that users type: one record each."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from powsmith.puzzles import nano, sha256d, webcash
 from powsmith.puzzles.base import Job
 from powsmith.puzzles.nfactor import parse_schedule
 
-NAMES = "nano, sha256d, webcash, scrypt[:N] or scrypt-jane[:NFACTOR|COIN|start,min,max]"
 BIP_320_MASK = 0x1FFFE000
-DIGESTS: dict[str, Callable[[bytes], bytes]] = {
-    "nano": nano.digest,
-    "sha256d": sha256d.digest,
-    "webcash": webcash.digest,
-}
+_HEADER = (7).to_bytes(4, "little") + bytes(range(64)) + (1_400_000_000).to_bytes(4, "little") + bytes(8)
 
 
 class Algorithm(NamedTuple):
     name: str
-    n: Callable[[bytes], int] | None = None  # For the scrypt family: N, given the header.
+    make: Callable[..., Job]  # Of a message and a target, and of a version mask if it `rolls`.
+    sample: Callable[[], Job]  # A typical job that will not be solved, for timing and for showing its kernel.
+    digest: Callable[[bytes], bytes] | None = None  # Of a whole message, if the host can compute it alone.
+    headers: bool = False  # Its message is a block header.
+    rolls: bool = False  # It can vary the header's version.
+    several: bool = False  # `make` takes a list of messages, one for each row.
 
     def job(self, messages: Sequence[bytes], target: int, version_mask: int = 0) -> Job:
-        """`messages` is one root, one header, or Webcash prefixes."""
-        if version_mask and self.name != "sha256d":
+        if version_mask and not self.rolls:
             raise ValueError(f"only sha256d rolls the version, not {self.name}")
-        if self.name == "webcash":
-            return webcash.job(messages, target)
+        if self.several:
+            return self.make(messages, target)
         if len(messages) != 1:
             raise ValueError(f"{self.name} takes one message, not {len(messages)}")
-        if self.n:
-            from powsmith.puzzles import scrypt
+        return self.make(messages[0], target, version_mask) if self.rolls else self.make(messages[0], target)
 
-            return scrypt.job(self.name, messages[0], self.n(messages[0]), target)
-        if self.name == "nano":
-            return nano.job(messages[0], target)
-        return sha256d.job(messages[0], target, version_mask)
+
+def _nano() -> Algorithm:
+    return Algorithm("nano", nano.job, partial(nano.job, bytes(range(32)), (1 << 64) - 1), nano.digest)
+
+
+def _sha256d(sample_mask: int = 0) -> Algorithm:
+    sample = partial(sha256d.job, _HEADER, 0, sample_mask)
+    return Algorithm("sha256d", sha256d.job, sample, sha256d.digest, headers=True, rolls=True)
+
+
+def _webcash() -> Algorithm:
+    sample = partial(webcash.stamped, bytes(range(32, 128)), 1_800_000_000, 256)
+    return Algorithm("webcash", webcash.job, sample, webcash.digest, several=True)
+
+
+def _memory_hard(family: str, n_of: Callable[[bytes], int]) -> Algorithm:
+    from powsmith.puzzles import scrypt
+
+    def make(header: bytes, target: int) -> Job:
+        return scrypt.job(family, header, n_of(header), target)
+
+    return Algorithm(family, make, partial(make, _HEADER, 0), headers=True)
+
+
+def _scrypt(parameter: str = "1024") -> Algorithm:
+    from powsmith.puzzles.scrypt import check_n
+
+    if not parameter.isdecimal():
+        raise ValueError(f"scrypt's N must be a number, not {parameter!a}")
+    n = check_n(int(parameter))
+    return _memory_hard("scrypt", lambda _: n)
+
+
+def _scrypt_jane(parameter: str = "YAC") -> Algorithm:
+    schedule = parse_schedule(parameter)
+    return _memory_hard("scrypt-jane", lambda header: 2 << schedule.nfactor(header))
+
+
+class _Entry(NamedTuple):
+    """A record is made when it is named, so that no command imports the puzzles of another."""
+
+    record: Callable[..., Algorithm]
+    parameter: str = ""  # What may follow the name after a colon.
+    headers: bool = False  # Worth suggesting where a header's algorithm is wanted.
+
+
+_ENTRIES = {
+    "nano": _Entry(_nano),
+    "sha256d": _Entry(_sha256d, headers=True),
+    "sha256d+roll": _Entry(partial(_sha256d, BIP_320_MASK)),
+    "webcash": _Entry(_webcash),
+    "scrypt": _Entry(_scrypt, "N", headers=True),
+    "scrypt-jane": _Entry(_scrypt_jane, "NFACTOR|COIN|start,min,max", headers=True),
+}
+
+
+def _spellings(names: Sequence[str]) -> str:
+    spelt = [f"{name}[:{_ENTRIES[name].parameter}]" if _ENTRIES[name].parameter else name for name in names]
+    return f"{', '.join(spelt[:-1])} or {spelt[-1]}"
+
+
+def _parse(text: str, usable: Sequence[str]) -> Algorithm:
+    name, colon, parameter = (part.strip() for part in text.lower().partition(":"))
+    entry = _ENTRIES.get(name)
+    if not entry or (colon and not entry.parameter):
+        raise ValueError(f"unknown algorithm {text!a}: use {_spellings(usable)}")
+    return entry.record(parameter) if colon else entry.record()
 
 
 def parse(text: str) -> Algorithm:
-    name, colon, parameter = (part.strip() for part in text.lower().partition(":"))
-    if name in DIGESTS and not colon:
-        return Algorithm(name)
-    if name == "scrypt":
-        from powsmith.puzzles.scrypt import check_n
+    return _parse(text, list(_ENTRIES))
 
-        if colon and not parameter.isdecimal():
-            raise ValueError(f"scrypt's N must be a number, not {parameter!a}")
-        n = check_n(int(parameter) if colon else 1024)
-        return Algorithm(name, lambda _: n)
-    if name == "scrypt-jane":
-        schedule = parse_schedule(parameter if colon else "YAC")
-        return Algorithm(name, lambda header: 2 << schedule.nfactor(header))
-    raise ValueError(f"unknown algorithm {text!a}: use {NAMES}")
+
+def parse_for_headers(text: str) -> Algorithm:
+    usable = [name for name, entry in _ENTRIES.items() if entry.headers]
+    algorithm = _parse(text, usable)
+    if not algorithm.headers:
+        raise ValueError(f"{algorithm.name} has no block headers: use {_spellings(usable)}")
+    return algorithm
 
 
 def header_job(algorithm: str, header: bytes, target: int, version_mask: int = 0) -> Job:
     return parse_for_headers(algorithm).job([header], target, version_mask)
 
 
-def parse_for_headers(text: str) -> Algorithm:
-    algorithm = parse(text)
-    if algorithm.name in ("nano", "webcash"):
-        raise ValueError(f"{algorithm.name} has no block headers: use sha256d, scrypt or scrypt-jane")
-    return algorithm
-
-
 def sample(text: str) -> Job:
-    """A typical job that will not be solved, for timing and for showing its kernel."""
-    rolling = text.strip().lower() == "sha256d+roll"
-    algorithm = parse("sha256d" if rolling else text)
-    if algorithm.name == "nano":
-        return nano.job(bytes(range(32)), (1 << 64) - 1)
-    if algorithm.name == "webcash":
-        return webcash.stamped(bytes(range(32, 128)), 1_800_000_000, 256)
-    header = (7).to_bytes(4, "little") + bytes(range(64)) + (1_400_000_000).to_bytes(4, "little") + bytes(8)
-    return algorithm.job([header], 0, BIP_320_MASK if rolling else 0)
+    return parse(text).sample()

@@ -13,7 +13,7 @@ from powsmith.puzzles.header import attempted
 
 FAMILIES: dict[str, tuple[Hash, Mix]] = {
     "scrypt": (Hash(partial(sha256.sha256, rolled=True), sha256.BLOCK), SALSA8),
-    "scrypt-jane": (Hash(keccak.keccak512, keccak.RATE), CHACHA8),
+    "scrypt-jane": (Hash(partial(keccak.keccak512, compact=True), 72), CHACHA8),
 }
 MAX_N = 1 << 31
 _REHEARSAL_N = 32
