@@ -17,6 +17,7 @@ from powsmith.compiler.message import Bytes, decimal
 from powsmith.compiler.scratchpad import Scratchpad
 from powsmith.compiler.words import Word, halves, join, lookup, select, u32, u64
 from powsmith.engine import Engine, Search, shared_engine
+from powsmith.engine.measure import rates
 from powsmith.errors import DeviceError, NoSolution, NotEnoughMemory, PowsmithError, PuzzleError
 from powsmith.hashes.blake2b import blake2b
 from powsmith.hashes.keccak import keccak, keccak256, keccak512, sha3_256
@@ -24,7 +25,7 @@ from powsmith.hashes.mixes import CHACHA8, SALSA8
 from powsmith.hashes.pbkdf2 import Hash, pbkdf2
 from powsmith.hashes.romix import romix
 from powsmith.hashes.sha256 import sha256
-from powsmith.puzzles import Attempt, Job, Puzzle, Solution
+from powsmith.puzzles import Attempt, Job, Puzzle, Solution, algorithms
 from powsmith.puzzles.prefix import Prefix
 
 __all__ = [
@@ -46,8 +47,11 @@ __all__ = [
     "Search",
     "Solution",
     "Word",
+    "algorithm",
+    "bench",
     "blake2b",
     "decimal",
+    "digest",
     "halves",
     "join",
     "keccak",
@@ -99,3 +103,25 @@ def scan(
 ) -> list[Solution]:
     """Every solution in the ranges (by default, all that the job has), exactly once, by row and nonce."""
     return shared_engine(device, threads).scan(job, nonces=nonces, rows=rows).wait(timeout)
+
+
+def algorithm(what: str | Puzzle | Job) -> algorithms.Algorithm:
+    """What the commands call ALGO: a built-in name, "FILE.py:NAME", "module:NAME", or the value itself."""
+    return algorithms.of(what) if isinstance(what, Puzzle | Job) else algorithms.parse(what)
+
+
+def digest(job: Job, nonce: int, row: int = 0) -> bytes:
+    """The hash of one attempt: by the job's check, or else by the CPU back end."""
+    return shared_engine("cpu", 1).digest(job, row, nonce)
+
+
+def bench(
+    what: str | Puzzle | Job,
+    seconds: float = 2,
+    *,
+    device: str | Sequence[str] | None = None,
+    threads: int | None = None,
+) -> dict[str, float]:
+    """Each device's hashes per second, after compiling and tuning."""
+    with Engine(device, threads=threads) as engine:
+        return rates(engine, algorithm(what).sample(), seconds)

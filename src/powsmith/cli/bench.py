@@ -16,7 +16,8 @@ _DEFAULT = ["nano", "sha256d", "sha256d+roll", "webcash", "scrypt", "scrypt-jane
 @app.command()
 def bench(
     algorithms: Annotated[
-        list[str] | None, typer.Argument(metavar="[ALGO]...", help=f"Default: {' '.join(_DEFAULT)}.")
+        list[str] | None,
+        typer.Argument(metavar="[ALGO]...", help=f"A name or FILE.py:NAME. Default: {' '.join(_DEFAULT)}."),
     ] = None,
     seconds: Annotated[float, typer.Option(min=0, max=86_400, help="For each; whole batches finish.")] = 2,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -42,6 +43,6 @@ def bench(
             results.append({"algorithm": name, "device": where, "hashes_per_second": rate})
             if not as_json:
                 note = f"  {show_duration(send / rate)} for a send, on average" * (job.puzzle.name == "nano")
-                print(f"{name:16}{where:10}{show_rate(rate):>11}{note}", flush=True)
+                print(f"{name:15} {where:10}{show_rate(rate):>11}{note}", flush=True)
     if as_json:
         print(json.dumps(results, indent=2))

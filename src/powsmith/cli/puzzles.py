@@ -1,4 +1,4 @@
-"""`hash`, `scan` and `kernel`: any built-in puzzle, one step at a time."""
+"""`hash`, `scan` and `kernel`: any puzzle, one step at a time."""
 
 import sys
 from enum import StrEnum
@@ -14,7 +14,9 @@ app = typer.Typer()
 Algorithm = Annotated[
     str,
     typer.Argument(
-        metavar="ALGO", help="nano, sha256d, webcash, scrypt[:N] or scrypt-jane[:NFACTOR|COIN|...]."
+        metavar="ALGO",
+        help="nano, sha256d, webcash, scrypt[:N], scrypt-jane[:NFACTOR|COIN|...], "
+        "or your own Puzzle as FILE.py:NAME or module:NAME.",
     ),
 ]
 _MOST_SOLUTIONS = 1 << 17  # Expected in one part of a scan, which is held in memory to be sorted.
@@ -23,24 +25,34 @@ _MOST_HASHES = 1 << 32  # In one part, so that rare solutions are printed long b
 
 @app.command("hash")
 def hash_(
-    algorithm: Algorithm, message: Annotated[str, typer.Argument(metavar="HEX")], memory: Memory = None
+    algorithm: Algorithm,
+    message: Annotated[str, typer.Argument(metavar="HEX", help="The message, or your puzzle's data.")],
+    nonce: Annotated[int | None, typer.Option(min=0, help="For your own puzzle. Default: 0.")] = None,
+    row: Annotated[int | None, typer.Option(min=0, help="For your own puzzle. Default: 0.")] = None,
+    memory: Memory = None,
 ) -> None:
     """Print a message's digest in wire order."""
     from powsmith.puzzles import algorithms
 
     chosen, data = algorithms.parse(algorithm), hex_bytes(message, "the message")
+    if not chosen.own and (nonce, row) != (None, None):
+        raise ValueError(f"a message of {chosen.name} holds its nonce: leave out --nonce and --row")
     if chosen.digest:
         print(chosen.digest(data).hex())
         return
     job = chosen.job([data], 0)
+    if not chosen.own:
+        nonce = int.from_bytes(data[-4:], "little")
     with open_engine(["cpu"], 1, memory) as engine:
-        print(engine.digest(job, 0, int.from_bytes(data[-4:], "little")).hex())
+        print(engine.digest(job, row or 0, nonce or 0).hex())
 
 
 @app.command()
 def scan(
     algorithm: Algorithm,
-    messages: Annotated[list[str], typer.Argument(metavar="HEX...", help="A root, a header, or prefixes.")],
+    messages: Annotated[
+        list[str], typer.Argument(metavar="HEX...", help="A root, header, prefixes or data.")
+    ],
     target: Annotated[str, typer.Option(metavar="HEX", help="A big-endian number.")],
     start: Annotated[int, typer.Option(min=0, help="The first nonce.")] = 0,
     count: Annotated[int | None, typer.Option(min=0, help="How many. Default: all that follow.")] = None,
@@ -58,7 +70,7 @@ def scan(
 
     data = [hex_bytes(message, "the message") for message in messages]
     mask = 0 if version_mask is None else hex_number(version_mask, "the version mask", 32)
-    job = algorithms.parse(algorithm).job(data, hex_number(target, "the target", 256), mask)
+    job = algorithms.parse(algorithm).job(data, hex_number(target, "the target", 512), mask)
     stop = max(start, job.puzzle.nonces) if count is None else start + count
     if stop > job.puzzle.nonces:
         raise ValueError(f"the nonces of {job.puzzle.name} end at {job.puzzle.nonces - 1}, not {stop - 1}")

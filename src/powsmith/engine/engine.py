@@ -113,6 +113,7 @@ class Engine:
 
     def digest(self, job: Job, row: int, nonce: int) -> bytes:
         """The hash of one attempt, as the host checks it."""
+        _area(job, range(row, row + 1), range(nonce, nonce + 1), first=False)
         return self._roster.checker.digest(job, row, nonce)
 
     def _solved_here(self, search: Search[Solution]) -> bool:

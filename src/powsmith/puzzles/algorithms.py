@@ -1,11 +1,12 @@
-"""The built-in puzzles by the names that users type: one record each."""
+"""Puzzles by the names that users type: a record for each built-in one, and for one of their own."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from powsmith.puzzles import nano, sha256d, webcash
-from powsmith.puzzles.base import Job
+from powsmith.compiler.kernel import DATA_END, given
+from powsmith.puzzles import naming, nano, sha256d, webcash
+from powsmith.puzzles.base import Job, Puzzle
 from powsmith.puzzles.nfactor import parse_schedule
 
 BIP_320_MASK = 0x1FFFE000
@@ -20,6 +21,7 @@ class Algorithm(NamedTuple):
     headers: bool = False  # Its message is a block header.
     rolls: bool = False  # It can vary the header's version.
     several: bool = False  # `make` takes a list of messages, one for each row.
+    own: bool = False  # It is the user's: a message is the job's data, and holds no nonce.
 
     def job(self, messages: Sequence[bytes], target: int, version_mask: int = 0) -> Job:
         if version_mask and not self.rolls:
@@ -68,6 +70,61 @@ def _scrypt_jane(parameter: str = "YAC") -> Algorithm:
     return _memory_hard("scrypt-jane", lambda header: 2 << schedule.nfactor(header))
 
 
+def of(own: Puzzle | Job) -> Algorithm:
+    """The messages of a user's puzzle are the job's data, and then each row's if it has a table.
+
+    A job also gives what a puzzle cannot say: its rows, its scratchpad's size, and typical data.
+    """
+    like = own if isinstance(own, Job) else None
+    puzzle = own.puzzle if isinstance(own, Job) else own
+
+    def make(messages: Sequence[bytes], target: int) -> Job:
+        data, *table = messages
+        _check_sizes(puzzle, data, table)
+        if like and not table:
+            return Job(puzzle, data, target, rows=like.rows, table=like.table, pad_rows=like.pad_rows)
+        pad_rows = like.pad_rows if like else 0
+        return Job(puzzle, data, target, rows=len(table) or 1, table=b"".join(table), pad_rows=pad_rows)
+
+    def sample() -> Job:
+        never = puzzle.zero_bits(8 * puzzle.digest_size)
+        if like:
+            return Job(
+                puzzle, like.data, never, like.check, rows=like.rows, table=like.table, pad_rows=like.pad_rows
+            )
+        # More rows of a hash that ignores them would count as hashes and cost nothing.
+        rows = 256 if puzzle.trace().has_rows else 1
+        return Job(puzzle, bytes(puzzle.data_size), never, rows=rows, table=bytes(rows * puzzle.row_size))
+
+    return Algorithm(puzzle.name, make, sample, several=True, own=True)
+
+
+def _check_sizes(puzzle: Puzzle, data: bytes, table: Sequence[bytes]) -> None:
+    if len(data) < puzzle.data_size or (len(data) > puzzle.data_size and not _reads_further(puzzle)):
+        raise ValueError(f"the data of {puzzle.name} are {puzzle.data_size} bytes, not {len(data)}")
+    if table and not puzzle.row_size:
+        raise ValueError(f"{puzzle.name} takes one message, not {1 + len(table)}")
+    for row in table:
+        if len(row) != puzzle.row_size:
+            raise ValueError(f"a row of {puzzle.name} is {puzzle.row_size} bytes, not {len(row)}")
+
+
+def _reads_further(puzzle: Puzzle) -> bool:
+    """Whether its hash calls `data_at`."""
+    return given(DATA_END).node in puzzle.trace(digest=True).nodes
+
+
+def _own(place: str, name: str) -> Algorithm:
+    names = naming.names_in(place)
+    if isinstance(names.get(name), Puzzle | Job):
+        return of(names[name])
+    usable = [other for other, value in names.items() if isinstance(value, Puzzle | Job)]
+    fault = (
+        f"{name} in {place} is a {type(names[name]).__name__}" if name in names else f"{place} has no {name}"
+    )
+    raise ValueError(f"{fault}: name a Puzzle" + (f", such as {usable[0]}" if usable else ""))
+
+
 class _Entry(NamedTuple):
     """A record is made when it is named, so that no command imports the puzzles of another."""
 
@@ -91,19 +148,24 @@ def _spellings(names: Sequence[str]) -> str:
     return f"{', '.join(spelt[:-1])} or {spelt[-1]}"
 
 
-def _parse(text: str, usable: Sequence[str]) -> Algorithm:
+def _parse(text: str, usable: Sequence[str], otherwise: str = "") -> Algorithm:
     name, colon, parameter = (part.strip() for part in text.lower().partition(":"))
     entry = _ENTRIES.get(name)
     if not entry or (colon and not entry.parameter):
-        raise ValueError(f"unknown algorithm {text!a}: use {_spellings(usable)}")
+        raise ValueError(f"unknown algorithm {text!a}: use {_spellings(usable)}{otherwise}")
     return entry.record(parameter) if colon else entry.record()
 
 
 def parse(text: str) -> Algorithm:
-    return _parse(text, list(_ENTRIES))
+    """A built-in name, `FILE.py:NAME` or `module:NAME`. The last two run the user's code."""
+    own = naming.split(text)
+    if own and own[0].lower() not in _ENTRIES:
+        return _own(*own)
+    return _parse(text, list(_ENTRIES), ", or name your own Puzzle as FILE.py:NAME or module:NAME")
 
 
 def parse_for_headers(text: str) -> Algorithm:
+    """Built-in names only, so that a miner's settings never run code."""
     usable = [name for name, entry in _ENTRIES.items() if entry.headers]
     algorithm = _parse(text, usable)
     if not algorithm.headers:
