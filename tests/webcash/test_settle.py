@@ -362,8 +362,10 @@ def test_check_finishes_the_journal_corrects_the_coins_and_deletes_no_secret(ser
 
 
 def test_a_check_that_cannot_finish_changes_nothing(server, wallet):
-    before = write_wallet(wallet, webcash=[f"e1:secret:{n}" for n in range(30)]).read_bytes()
-    server.intercept = lambda _, request, commit: commit() if len(request) == 25 else GATEWAY_TIMEOUT
+    before = write_wallet(
+        wallet, webcash=[f"e1:secret:{n}" for n in range(30)], powsmith_server=server.url
+    ).read_bytes()
+    server.intercept = lambda _, request, commit: commit() if len(server.requests) == 1 else GATEWAY_TIMEOUT
     with pytest.raises(Unclear, match="504"):
         reconcile(server, wallet)
     assert wallet.read_bytes() == before
@@ -375,6 +377,7 @@ def test_recover_crosses_gaps_below_the_limit_or_the_recorded_depth_and_leaves_p
     write_wallet(wallet, walletdepths={"CHANGE": 91})
     reconcile(server, wallet, gap=20)
     assert balance(wallet) == 11011
-    assert read(wallet)["walletdepths"] == {"RECEIVE": 40, "PAY": 3, "CHANGE": 91, "MINING": 1}
+    assert read(wallet)["walletdepths"] == {"RECEIVE": 40, "PAY": 3, "CHANGE": 92, "MINING": 1}
+    assert f"e10000:secret:{derived(MASTER, 'CHANGE', 91)}" in read(wallet)["webcash"]  # Was on MINING.
     assert reconcile(server, wallet, gap=120)["recovered coins"] == [100 * 10**8]
     assert balance(wallet) == 11111

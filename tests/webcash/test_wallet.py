@@ -13,6 +13,7 @@ from powsmith.webcash.tokens import Token
 from powsmith.webcash.wallet import Wallet
 from tests.webcash.support import MASTER, read, write_wallet
 
+HOME = "https://home.invalid"
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
 
 
@@ -24,14 +25,14 @@ def credit(wallet, secret="new"):
 def test_a_new_wallet_has_the_fields_of_a_reference_one(wallet):
     from webcash.walletclient import create_webcash_wallet
 
-    Wallet.create(wallet)
+    Wallet.create(wallet, HOME)
     ours, theirs = read(wallet), create_webcash_wallet()
     assert len(bytes.fromhex(ours.pop("master_secret"))) == len(bytes.fromhex(theirs.pop("master_secret")))
-    assert ours == theirs
+    assert ours == theirs | {"powsmith_server": HOME}
 
 
 def test_create_leaves_a_wallet_that_is_there(wallet):
-    assert Wallet.create(write_wallet(wallet)).contents.master.hex() == MASTER
+    assert Wallet.create(write_wallet(wallet), HOME).contents.master.hex() == MASTER
 
 
 def test_unknown_fields_survive(wallet):
@@ -53,7 +54,7 @@ def test_every_truncation_is_refused_without_showing_a_secret(wallet):
     for length in range(len(whole)):
         wallet.write_bytes(whole[:length])
         with pytest.raises(ValueError, match="damaged") as raised:
-            Wallet.create(wallet)
+            Wallet.create(wallet, HOME)
         assert "hunter2" not in str(raised.value)
         assert wallet.read_bytes() == whole[:length]
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +11,10 @@ import typer
 
 from powsmith.cli.options import Devices, Threads, open_engine
 from powsmith.text import hex_bytes, printable
+from powsmith.webcash.tokens import RECOVERY_GAP, show_amount
 
 if TYPE_CHECKING:
+    from powsmith.webcash.client import Server
     from powsmith.webcash.wallet import Wallet
 
 log = logging.getLogger(__name__)
@@ -25,14 +28,20 @@ PUBLIC_SERVER = "https://webcash.org"
 TIMEOUT = 120.0
 
 WalletPath = Annotated[Path, typer.Option("--wallet", metavar="PATH", help="The wallet file.")]
-ServerUrl = Annotated[str, typer.Option("--server", metavar="URL", help="The server's site root.")]
+ServerUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--server", metavar="URL", help=f"The server's site root. Default: the wallet's, or {PUBLIC_SERVER}."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait for each reply.")]
 
 
 @webcash.command()
 def mine(
     path: WalletPath = WALLET,
-    url: ServerUrl = PUBLIC_SERVER,
+    url: ServerUrl = None,
     accept_terms: Annotated[
         bool, typer.Option("--accept-terms", help="Accept the server's terms. The wallet remembers it.")
     ] = False,
@@ -49,57 +58,58 @@ def mine(
         str | None, typer.Option("--metrics", metavar="[HOST:]PORT", help="Serve Prometheus metrics here.")
     ] = None,
     timeout: Timeout = TIMEOUT,
+    as_json: AsJson = False,
 ) -> None:
     """Mine, creating the wallet if it is missing."""
     from powsmith.monitor import Metrics, Monitor
-    from powsmith.net import log_to_stderr, parse_address, run_until_stopped
-    from powsmith.webcash import status
-    from powsmith.webcash.client import Server
+    from powsmith.net import log_to_stderr, parse_address
+    from powsmith.webcash import home, status
     from powsmith.webcash.journal import Journal
     from powsmith.webcash.miner import Miner
     from powsmith.webcash.settle import Settler
-    from powsmith.webcash.wallet import Wallet
 
     log_to_stderr()
-    server = Server(url, timeout)
+    found, server = _open(path, url, timeout, may_be_missing=True)
     address = parse_address(metrics_address) if metrics_address is not None else None
-    found = Wallet(path) if path.expanduser().exists() else None
     if not (accept_terms or (found and found.contents.terms_accepted)):
         _ask_about_terms(server.url)
 
     async def main() -> None:
-        wallet = found or _create(path)
+        wallet = found or _create(path, server)
         with Journal(wallet).owned() as journal:
-            with wallet.edit() as draft:  # Also proves that the wallet can be written.
+            await home.enter(wallet, journal, server, tries=None, mining=True)
+            with wallet.edit() as draft:
                 draft.legalese["terms"] = True
             miner = Miner(engine, Settler(wallet, journal, server))
             monitor.fields = lambda: status.fields(miner, monitor)
             metrics = Metrics(engine, monitor)
             status.add_metrics(metrics, miner, monitor)
-            async with metrics.serving(address), server.connected(), monitor.showing():
-                log.info("mining for %s into %s", server.url, wallet.path)
-                await miner.run()
+            if as_json:
+                miner.settler.on_outcome = lambda name, entry: _print_json(status.outcome(miner, name, entry))
+            try:
+                async with metrics.serving(address), monitor.showing():
+                    log.info("mining for %s into %s", server.url, wallet.path)
+                    await miner.run()
+            finally:
+                if as_json:
+                    _print_json(status.summary(miner))
 
     with open_engine(devices, threads) as engine:
         monitor = Monitor(engine, "powsmith webcash mine", duty=duty, temperature_limit=temp_limit)
-        if stopped_by := run_until_stopped(main, time_limit):
-            raise typer.Exit(128 + stopped_by)
+        _run(server, main, time_limit)
 
 
 @webcash.command()
-def info(
-    path: WalletPath = WALLET,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-) -> None:
+def info(path: WalletPath = WALLET, as_json: AsJson = False) -> None:
     """Show the balance. This changes nothing and asks no server, so it also works while mining."""
     from powsmith.webcash.journal import Journal
-    from powsmith.webcash.tokens import show_amount
     from powsmith.webcash.wallet import Wallet
 
     wallet = Wallet(path)
     journal, contents = Journal(wallet), wallet.contents
     facts = {
         "wallet": str(wallet.path),
+        "server": contents.server,
         "balance": show_amount(contents.balance),
         "coins": len(contents.coins),
         "unconfirmed": len(contents.unconfirmed),
@@ -109,9 +119,10 @@ def info(
         "depths": contents.depths,
     }
     if as_json:
-        print(json.dumps(facts))
+        _print_json(facts)
         return
     facts |= {
+        "server": contents.server or "none on record",
         "balance": f"e{facts['balance']}",
         "terms_accepted": "yes" if contents.terms_accepted else "no",
         "depths": ", ".join(f"{chain} {depth}" for chain, depth in contents.depths.items()),
@@ -121,55 +132,128 @@ def info(
 
 
 @webcash.command()
-def check(path: WalletPath = WALLET, url: ServerUrl = PUBLIC_SERVER, timeout: Timeout = TIMEOUT) -> None:
+def check(
+    path: WalletPath = WALLET, url: ServerUrl = None, timeout: Timeout = TIMEOUT, as_json: AsJson = False
+) -> None:
     """Finish the journal, and check every coin with the server."""
-    _reconcile(path, url, timeout, gap=None)
+    _reconcile(path, url, timeout, as_json, gap=None)
 
 
 @webcash.command()
 def recover(
     path: WalletPath = WALLET,
-    url: ServerUrl = PUBLIC_SERVER,
+    url: ServerUrl = None,
     gap: Annotated[
         int, typer.Option("--gap-limit", min=1, max=100_000, metavar="N", help="Stop after N unused secrets.")
-    ] = 20,
+    ] = RECOVERY_GAP,
     timeout: Timeout = TIMEOUT,
+    as_json: AsJson = False,
 ) -> None:
     """Check, then find every coin of the master secret.
 
     If the wallet is missing, the master secret is read from a prompt or from standard input.
     """
-    _reconcile(path, url, timeout, gap)
+    _reconcile(path, url, timeout, as_json, gap)
 
 
-def _reconcile(path: Path, url: str, timeout: float, gap: int | None) -> None:
-    from powsmith.net import log_to_stderr, run_until_stopped
-    from powsmith.webcash import upkeep
+@webcash.command()
+def set_server(
+    url: Annotated[str, typer.Argument(metavar="URL", help="The server's new site root.")],
+    path: WalletPath = WALLET,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if the server does not know the wallet's past.")
+    ] = False,
+    timeout: Timeout = TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """Follow the wallet's server to a new address. Only public hashes are sent."""
+    from powsmith.net import log_to_stderr
+    from powsmith.webcash import home, upkeep
     from powsmith.webcash.client import Server
     from powsmith.webcash.journal import Journal
-    from powsmith.webcash.tokens import show_amount
     from powsmith.webcash.wallet import Wallet
 
     log_to_stderr()
-    server = Server(url, timeout)
-    wallet = _create(path, _ask_for_master(path)) if gap and not path.expanduser().exists() else Wallet(path)
+    wallet, server = Wallet(path), Server(url, timeout)
 
     async def main() -> None:
         with Journal(wallet).owned() as journal:
-            async with server.connected():
-                findings = await upkeep.reconcile(wallet, journal, server, gap)
-        for finding, amounts in findings.items():
-            print(f"{finding}: {len(amounts)}, worth e{show_amount(sum(amounts))}")
-        print(f"balance: e{show_amount(wallet.contents.balance)}")
+            await home.change(wallet, journal, server, upkeep.TRIES, force)
+        if as_json:
+            _print_json({"wallet": str(wallet.path), "server": server.url})
+        else:
+            print(f"server: {server.url}")
 
-    if stopped_by := run_until_stopped(main):
+    _run(server, main)
+
+
+def _reconcile(path: Path, url: str | None, timeout: float, as_json: bool, gap: int | None) -> None:
+    from powsmith.net import log_to_stderr
+    from powsmith.webcash import home, upkeep
+    from powsmith.webcash.journal import Journal
+
+    log_to_stderr()
+    found, server = _open(path, url, timeout, may_be_missing=gap is not None)
+    master = None if found else _ask_for_master(path)
+
+    async def main() -> None:
+        if master and gap:
+            await home.require_known(master, server, upkeep.TRIES, gap)
+        wallet = found or _create(path, server, master)
+        with Journal(wallet).owned() as journal:
+            findings = await upkeep.reconcile(wallet, journal, server, gap)
+        balance = show_amount(wallet.contents.balance)
+        totals = {finding: (len(amounts), show_amount(sum(amounts))) for finding, amounts in findings.items()}
+        if as_json:
+            facts = {
+                f.name.lower(): {"count": count, "amount": total} for f, (count, total) in totals.items()
+            }
+            _print_json(
+                {"wallet": str(wallet.path), "server": server.url, "balance": balance, "findings": facts}
+            )
+            return
+        for finding, (count, total) in totals.items():
+            print(f"{finding}: {count}, worth e{total}")
+        print(f"balance: e{balance}")
+
+    _run(server, main)
+
+
+def _open(
+    path: Path, url: str | None, timeout: float, may_be_missing: bool
+) -> tuple["Wallet | None", "Server"]:
+    from powsmith.webcash import home
+    from powsmith.webcash.client import Server
+    from powsmith.webcash.wallet import Wallet
+
+    wallet = None if may_be_missing and not path.expanduser().exists() else Wallet(path)
+    if url is None:
+        url = (wallet.contents.server if wallet else None) or PUBLIC_SERVER
+    server = Server(url, timeout)
+    if wallet:
+        home.require(wallet, server.url)
+    return wallet, server
+
+
+def _run(server: "Server", main: Callable[[], Awaitable[None]], time_limit: float | None = None) -> None:
+    from powsmith.net import run_until_stopped
+
+    async def connected() -> None:
+        async with server.connected():
+            await main()
+
+    if stopped_by := run_until_stopped(connected, time_limit):
         raise typer.Exit(128 + stopped_by)
 
 
-def _create(path: Path, master: bytes | None = None) -> "Wallet":
+def _print_json(facts: object) -> None:
+    print(json.dumps(facts), flush=True)
+
+
+def _create(path: Path, server: "Server", master: bytes | None = None) -> "Wallet":
     from powsmith.webcash.wallet import Wallet
 
-    wallet = Wallet.create(path, master)
+    wallet = Wallet.create(path, server.url, master)
     log.info("created %s. Back it up: its master secret recovers every coin, later ones too", wallet.path)
     return wallet
 

@@ -6,29 +6,55 @@ after the last one known to be used on the server, and no secret is handed out `
 Whichever of those are paid, in whatever order, fewer than `SPAN` unused depths lie before each.
 
 The frontier is learnt from the server at each start. No file has to be right for this to hold.
+
+One rule comes before that: a secret that the wallet holds is never handed out, whatever the server says of
+it. Where those fill the span, the next free depth is taken, and recovery needs its own, longer, patience.
 """
 
 import itertools
-from collections.abc import Container
+from collections.abc import Collection, Container
+from typing import NamedTuple
 
-from powsmith.webcash.client import Server
-from powsmith.webcash.protocol import HEALTH_BATCH, Health, State
-from powsmith.webcash.tokens import Chain
-from powsmith.webcash.wallet import Wallet
+from powsmith.errors import PowsmithError
+from powsmith.webcash.client import EXAMINED_AT_ONCE, Server
+from powsmith.webcash.protocol import Health, State
+from powsmith.webcash.tokens import RECOVERY_GAP, Chain
+from powsmith.webcash.wallet import Contents, Wallet
 
-GAP = 20
+GAP = 20  # The reference client's.
 SPAN = 16
+LONGEST_SCAN = 10_000_000  # Above the 6 million solutions of the public server's first eleven epochs.
+
+
+class Place(NamedTuple):
+    chain: Chain
+    depth: int
+
+
+def locate(contents: Contents, secrets: Collection[str]) -> dict[str, Place]:
+    """Where on the wallet's chains these lie, for those that do."""
+    places: dict[str, Place] = {}
+    for chain in Chain:
+        # Newest first, since that is where an interrupted command leaves them.
+        for depth in range(contents.depths[chain.name] + GAP)[::-1][:LONGEST_SCAN]:
+            if len(places) == len(secrets):
+                return places
+            if (secret := contents.secret(chain, depth)) in secrets:
+                places[secret] = Place(chain, depth)
+    return places
 
 
 async def scan(
-    wallet: Wallet, server: Server, chain: Chain, start: int, through: int, gap: int = GAP, tries: int = 1
+    contents: Contents, server: Server, chain: Chain, start: int, through: int, gap: int = GAP, tries: int = 1
 ) -> dict[int, Health]:
     """The used depths from `start` on: all before `through`, and on until `gap` in a row are unused."""
     used: dict[int, Health] = {}
-    frontier = start
-    while start < max(through, frontier + gap):
-        depths = range(start, start + HEALTH_BATCH)
-        healths = await server.health([wallet.secret(chain, depth) for depth in depths], tries)
+    frontier, limit = start, start + LONGEST_SCAN
+    while start < (end := max(through, frontier + gap)):
+        if end > limit:
+            raise PowsmithError(f"the {chain.name} chain is over {LONGEST_SCAN:,} deep, too deep to search")
+        depths = range(start, start + EXAMINED_AT_ONCE)
+        healths = await server.cross_examine([contents.secret(chain, depth) for depth in depths], tries)
         for depth, health in zip(depths, healths, strict=True):
             if health.state is not State.UNKNOWN:
                 used[depth], frontier = health, depth + 1
@@ -48,9 +74,14 @@ class Frontier:
     async def survey(self, server: Server) -> None:
         """The wallet's own count is only a hint: a backup's is behind, and failures leave it ahead."""
         for start in dict.fromkeys([max(0, self._recorded - GAP), 0]):
-            if used := await scan(self._wallet, server, self._chain, start, through=0):
+            if used := await scan(self._wallet.contents, server, self._chain, start, through=0):
                 self.saw(max(used))
                 return
+
+    async def catch_up(self, server: Server) -> None:
+        """With whatever a copy of the wallet has used since the survey."""
+        if used := await scan(self._wallet.contents, server, self._chain, self.depth, through=0):
+            self.saw(max(used))
 
     def saw(self, depth: int) -> None:
         """Note that the server has this depth's secret."""
@@ -58,6 +89,22 @@ class Frontier:
 
     def choose(self, busy: Container[int | None]) -> int | None:
         """A depth within reach, if one is not busy: by preference one whose secret was never sent."""
+        contents = self._wallet.contents
+        holds = contents.holds()
+
+        def free(depth: int) -> bool:
+            return depth not in busy and not holds(contents.secret(self._chain, depth))
+
         limit = self.depth + SPAN
         depths = itertools.chain(range(max(self.depth, self._recorded), limit), range(self.depth, limit))
-        return next((depth for depth in depths if depth not in busy), None)
+        if (depth := next(filter(free, depths), None)) is not None:
+            return depth
+        for depth in range(self.depth, self.depth + RECOVERY_GAP):
+            if depth in busy:  # Once that is settled, it is free or the frontier has passed it.
+                return None
+            if free(depth):
+                return depth
+        raise PowsmithError(
+            f"{self._wallet.path} holds {RECOVERY_GAP:,} secrets in a row that the server does not know: "
+            f"they may be coins on another, so mine into a new wallet"
+        )

@@ -90,6 +90,8 @@ class Miner:
     async def _poll(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
+            # A copy of the wallet may be mining elsewhere: a solution for a secret that it used is wasted.
+            await persist(lambda: self.settler.mining.catch_up(self._server))
             await persist(self._server.fetch_target)
 
     async def _hash(self) -> None:
@@ -148,8 +150,8 @@ class Miner:
         busy = {entry.depth for entry in self._journal.in_flight} | {a.depth for a in self._attempts}
         # SPAN also bounds the backlog. Even at two minutes a report, it clears long before any expires.
         while len(self._attempts) < _QUEUED and len(busy) < SPAN:
-            depth = frontier.choose(busy)
-            assert depth is not None
+            if (depth := frontier.choose(busy)) is None:
+                break
             busy.add(depth)
             self._attempts.append(self._start(depth, target, now))
         if self._attempts:

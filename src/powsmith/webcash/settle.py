@@ -19,9 +19,11 @@ import collections
 import contextlib
 import logging
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from powsmith.webcash import home
 from powsmith.webcash.client import Server, persist
 from powsmith.webcash.depths import Frontier
 from powsmith.webcash.journal import Entry, Journal
@@ -39,11 +41,13 @@ class Settler:
     """Works through the journal one entry at a time, since that is how the server takes reports."""
 
     def __init__(self, wallet: Wallet, journal: Journal, server: Server) -> None:
+        home.require(wallet, server.url)
         self.wallet, self.journal, self.server = wallet, journal, server
         self.mining, self._change = Frontier(wallet, Chain.MINING), Frontier(wallet, Chain.CHANGE)
         self.outcomes = collections.Counter({"credited": 0, "set_aside": 0, "lost": 0})
         self.earned = 0
         self.progress = asyncio.Event()  # Set whenever an entry stops being in flight.
+        self.on_outcome: Callable[[str, Entry], None] = lambda outcome, entry: None
         self._work = asyncio.Event()
         self._finishing = self._surveyed = False
         # By depth, for entries in flight. Forgetting these, as a crash does, costs only a few requests.
@@ -131,19 +135,29 @@ class Settler:
         return await ask() if answer[0] in (Step.MOVE_ELSEWHERE, Step.LOST) else answer
 
     async def _report(self, entry: Entry) -> bool:
-        """Needs an entry that is not known to be paid. Return True if it now is, False if it is set aside."""
+        """Needs an entry that the server calls unpaid. Return True if it now is, False if it is set aside."""
         target = await self.server.current_target()
         reason = why_stale(entry.target, entry.timestamp, target, self.server.now())
-        if reason or self._refusals[entry.depth] >= _MOST_REFUSALS:
-            reason = reason or "the server keeps refusing it"
-            self.journal.put(replace(entry, set_aside=reason))
+        if (
+            entry.was_paid
+        ):  # So it is money somewhere, and the wallet must hold it for longer than the journal.
+            reason = "it was paid, but the server no longer knows it"
+            with self.wallet.edit() as draft:
+                draft.add_unconfirmed(entry.token)
+        if not reason and self._refusals[entry.depth] >= _MOST_REFUSALS:
+            reason = "the server keeps refusing it"
+        if not reason:
+            with self.wallet.edit() as draft:
+                draft.reserve(Chain.MINING, entry.depth)
+                if draft.holds()(entry.token.secret):
+                    reason = "its secret already holds a coin"
+        if reason:
+            entry = self.journal.put(replace(entry, set_aside=reason))
             self._review_pause = 1.0
             self._review_due = 0.0 if self._finishing else time.monotonic() + self._review_pause
             self._landed(entry, "set_aside")
             log.warning("a solution is set aside: %s", reason)
             return False
-        with self.wallet.edit() as draft:
-            draft.reserve(Chain.MINING, entry.depth)
         try:
             await self.server.report(entry.preimage)
         except Refused:
@@ -154,7 +168,7 @@ class Settler:
     async def _move(self, entry: Entry, units: int) -> Entry:
         with self.wallet.edit() as draft:  # Chosen under the lock: the reference client uses this chain too.
             depth = entry.change_depth
-            if depth is None:
+            if depth is None or draft.secret(Chain.CHANGE, depth) in draft.coins:
                 depth = self._change.choose({other.change_depth for other in self.journal.in_flight})
                 if depth is None:
                     raise Unclear("too many rewards are waiting to be moved")
@@ -170,6 +184,7 @@ class Settler:
         with self.wallet.edit() as draft:
             draft.reserve(Chain.MINING, entry.depth)
             draft.coins.pop(entry.token.secret, None)  # A `recover` may have put it there meanwhile.
+            draft.drop_unconfirmed(entry.token.secret)
             if step is not Step.LOST:
                 assert entry.change_depth is not None
                 self._change.saw(entry.change_depth)
@@ -179,8 +194,8 @@ class Settler:
                 if step is Step.CREDIT:
                     draft.credit(change)
         self.journal.remove([entry])
-        self._landed(entry, "lost" if step is Step.LOST else "credited")
         self.earned += units
+        self._landed(entry, "lost" if step is Step.LOST else "credited")
         if step is Step.LOST:
             self._surveyed = False
             log.warning("a reward was spent before it could be moved: is a copy of this wallet in use?")
@@ -192,6 +207,7 @@ class Settler:
         del self._tries[entry.depth], self._refusals[entry.depth]
         self.outcomes[outcome] += 1
         self.progress.set()
+        self.on_outcome(outcome, entry)
 
     async def _review(self) -> None:
         """A report that timed out may still be in the server's queue, and be paid after it was set aside."""

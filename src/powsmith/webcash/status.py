@@ -1,8 +1,9 @@
-"""What a running miner shows: the fields of the live view, and its metrics."""
+"""What a running miner shows: the fields of the live view, its JSON, and its metrics."""
 
 from powsmith.monitor import Metrics, Monitor
 from powsmith.text import show_duration
 from powsmith.webcash.client import show_skew
+from powsmith.webcash.journal import Entry
 from powsmith.webcash.miner import Miner
 from powsmith.webcash.tokens import UNITS, show_amount
 
@@ -35,6 +36,24 @@ def fields(miner: Miner, monitor: Monitor) -> dict[str, str]:
     if server.skew:
         shown["Server's clock"] = show_skew(server.skew)
     return shown
+
+
+def outcome(miner: Miner, name: str, entry: Entry) -> dict[str, object]:
+    balance = show_amount(miner.settler.wallet.contents.balance)
+    reason = {"reason": entry.set_aside} if entry.set_aside else {}
+    return {"event": name, "amount": show_amount(entry.token.units), "balance": balance, **reason}
+
+
+def summary(miner: Miner) -> dict[str, object]:
+    settler = miner.settler
+    return {
+        "event": "summary",
+        "found": miner.found,
+        **settler.outcomes,
+        "waiting": len(settler.journal.in_flight),
+        "earned": show_amount(settler.earned),
+        "balance": show_amount(settler.wallet.contents.balance),
+    }
 
 
 def add_metrics(metrics: Metrics, miner: Miner, monitor: Monitor) -> None:

@@ -12,6 +12,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 UNITS = 10**8
+RECOVERY_GAP = 1000  # The unused depths in a row that `recover` crosses, unless told otherwise.
 
 _TAG = hashlib.sha256(b"webcashwalletv1").digest()
 # What Python's Decimal prints, since the reference wallet stores that; the bounds keep the numbers small.

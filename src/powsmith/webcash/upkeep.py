@@ -1,71 +1,125 @@
-"""Bringing a wallet into line with the server, deleting no secret."""
+"""Bringing a wallet into line with its server, deleting no secret."""
 
 import collections
-import contextlib
+import enum
 
+from powsmith.webcash import home
 from powsmith.webcash.client import Server, persist
-from powsmith.webcash.depths import scan
-from powsmith.webcash.journal import Journal
+from powsmith.webcash.depths import GAP, locate, scan
+from powsmith.webcash.journal import Entry, Journal
 from powsmith.webcash.protocol import State
 from powsmith.webcash.settle import Settler
 from powsmith.webcash.tokens import Chain, Token
 from powsmith.webcash.wallet import Contents, Wallet
 
-_TRIES = 5
+TRIES = 5
 
-Findings = dict[str, list[int]]  # Amounts, by what was found out about them.
+
+class Finding(enum.StrEnum):
+    """The name is for programs, and the value for people."""
+
+    SPENT = "spent coins, moved to unconfirmed"
+    UNKNOWN = "unknown coins, moved to unconfirmed"
+    CORRECTED = "coins whose amount was corrected"
+    RECOVERED = "recovered coins"
+    RESTORED = "unspent coins, brought back from unconfirmed"
+    UNCLAIMED = "unclaimed payments, left alone"
+    UNCONFIRMED = "unspent tokens under unconfirmed, not in the balance"
+
+
+Findings = dict[Finding, list[int]]  # Amounts, by what was found out about them.
 
 
 async def reconcile(wallet: Wallet, journal: Journal, server: Server, gap: int | None = None) -> Findings:
     """Finish the journal and check the coins. Given a `gap` limit, also recover from the master secret."""
+    await _finish_journal(wallet, journal, server, gap or GAP)
+    with wallet.edit() as draft:  # Locked throughout, so that nothing is spent between answer and write.
+        audit = _Audit(draft, server)
+        await audit.check_coins()
+        await audit.check_unconfirmed()
+        await audit.search_chains(gap)
+    if audit.revealed:
+        for depth, reward in audit.revealed.items():
+            journal.put(Entry.for_reward(depth, reward))
+        await _finish_journal(wallet, journal, server, gap or GAP)
+    return audit.findings
+
+
+async def _finish_journal(wallet: Wallet, journal: Journal, server: Server, gap: int) -> None:
+    await home.enter(wallet, journal, server, TRIES, gap=gap)
     if journal.entries:
-        await persist(server.fetch_target, _TRIES)  # For the server's clock.
+        await persist(server.fetch_target, TRIES)  # For the server's clock.
         settler = Settler(wallet, journal, server)
         settler.finish()
-        await settler.run(_TRIES)
-    findings: Findings = collections.defaultdict(list)
-    with wallet.edit() as draft:  # Locked throughout, so that nothing is spent between answer and write.
-        await _check_coins(draft, server, findings)
-        if gap:
-            await _recover(wallet, draft, server, gap, findings)
-        await _check_unconfirmed(draft, server, findings)
-    return findings
+        await settler.run(TRIES)
 
 
-async def _check_coins(draft: Contents, server: Server, findings: Findings) -> None:
-    coins = [Token(units, secret) for secret, units in draft.coins.items()]
-    for coin, health in zip(coins, await server.health([coin.secret for coin in coins], _TRIES), strict=True):
-        if health.state is not State.UNSPENT:
-            findings[f"{health.state.name.lower()} coins, moved to unconfirmed"].append(coin.units)
-            del draft.coins[coin.secret]
-            draft.add_unconfirmed(coin)
-        elif health.units != coin.units:
-            findings["coins whose amount was corrected"].append(health.units)
-            draft.coins[coin.secret] = health.units
+class _Audit:
+    """Corrects a draft of the wallet by what the server says of public hashes."""
 
+    def __init__(self, draft: Contents, server: Server) -> None:
+        self._draft, self._server = draft, server
+        self.findings: Findings = collections.defaultdict(list)
+        self.revealed: dict[
+            int, Token
+        ] = {}  # By depth, rewards still on the secret that their preimage shows.
 
-async def _recover(wallet: Wallet, draft: Contents, server: Server, gap: int, findings: Findings) -> None:
-    for chain in Chain:
-        for depth, health in (
-            await scan(wallet, server, chain, 0, draft.depths[chain.name], gap, _TRIES)
-        ).items():
-            draft.reserve(chain, depth)
-            token = Token(health.units, wallet.secret(chain, depth))
-            if health.state is not State.UNSPENT or token.secret in draft.coins:
+    async def check_coins(self) -> None:
+        draft = self._draft
+        coins = [Token(units, secret) for secret, units in draft.coins.items()]
+        healths = await self._server.cross_examine(list(draft.coins), TRIES)
+        doubted = []
+        for coin, health in zip(coins, healths, strict=True):
+            if health.state is not State.UNSPENT:
+                self.findings[Finding[health.state.name]].append(coin.units)
+                doubted.append(coin)
+            elif health.units != coin.units:
+                self.findings[Finding.CORRECTED].append(health.units)
+                draft.coins[coin.secret] = health.units
+        draft.doubt(doubted)
+
+    async def check_unconfirmed(self) -> None:
+        """Only our own come back. Any other is known to someone else: a payer, or a payee."""
+        draft = self._draft
+        secrets = sorted(draft.unconfirmed_secrets - draft.coins.keys())
+        healths = zip(secrets, await self._server.cross_examine(secrets, TRIES), strict=True)
+        unspent = {secret: health.units for secret, health in healths if health.state is State.UNSPENT}
+        places, logged = locate(draft, unspent), draft.logged_as_ours()
+        for secret, units in unspent.items():
+            place = places.get(secret)
+            ours = place.chain is not Chain.PAY if place else secret in logged
+            if not ours:
+                self.findings[Finding.UNCONFIRMED].append(units)
                 continue
-            if chain is Chain.PAY:  # Payments to others, and the reference miner's subsidies to the server.
-                findings["unclaimed payments, left alone"].append(token.units)
-            else:
-                findings["recovered coins"].append(token.units)
-                draft.credit(token)
+            self._credit(Token(units, secret), Finding.RESTORED)
+            if place:
+                self._note(*place, Token(units, secret))
 
+    async def search_chains(self, gap: int | None) -> None:
+        """Whole, given a `gap` limit. Otherwise only past the recorded depths: an old copy lacks that."""
+        draft = self._draft
+        for chain in Chain:
+            recorded = draft.depths[chain.name]
+            start = 0 if gap else recorded
+            used = await scan(draft, self._server, chain, start, recorded, gap or GAP, TRIES)
+            for depth, health in used.items():
+                draft.reserve(chain, depth)
+                if health.state is not State.UNSPENT:
+                    continue
+                token = Token(health.units, draft.secret(chain, depth))
+                if token.secret in draft.coins:
+                    self._note(chain, depth, token)
+                elif chain is Chain.PAY:  # Payments to others, and the reference miner's subsidies.
+                    self.findings[Finding.UNCLAIMED].append(token.units)
+                else:
+                    self._credit(token, Finding.RECOVERED)
+                    self._note(chain, depth, token)
 
-async def _check_unconfirmed(draft: Contents, server: Server, findings: Findings) -> None:
-    """These are only counted. Someone else may know them: a payer, or a payee."""
-    secrets = set()
-    for text in draft.unconfirmed:
-        with contextlib.suppress(ValueError):
-            secrets.add(Token.parse(text).secret)
-    for health in await server.health(sorted(secrets - draft.coins.keys()), _TRIES):
-        if health.state is State.UNSPENT:
-            findings["unspent tokens under unconfirmed, not in the balance"].append(health.units)
+    def _credit(self, token: Token, finding: Finding) -> None:
+        self.findings[finding].append(token.units)
+        self._draft.credit(token)
+
+    def _note(self, chain: Chain, depth: int, coin: Token) -> None:
+        self._draft.reserve(chain, depth)
+        if chain is Chain.MINING:
+            self.revealed[depth] = coin
