@@ -4,6 +4,7 @@ import base64
 import email.utils
 import hashlib
 import json
+import re
 import threading
 import time
 from decimal import Decimal
@@ -29,6 +30,13 @@ def split(token, kind="secret"):
     if said != kind or amount <= 0 or amount != round(amount, 8):
         raise ValueError("not a token")
     return value, amount
+
+
+def secrets_in(request):
+    text = json.dumps(request)
+    if isinstance(request, dict) and "preimage" in request:
+        text += base64.b64decode(request["preimage"]).decode()
+    return re.findall(r':secret:([^"]+)', text)
 
 
 class Rejected(Exception):
@@ -140,6 +148,7 @@ class Server(ThreadingHTTPServer):
         self.lock = threading.RLock()
         self.rejection_status = 400  # webcashd uses 500.
         self.requests, self.rejections, self.failures = [], [], []
+        self.heard = set()  # The hash of every secret that a request has spelt out.
         self.heal()
 
     def heal(self):
@@ -188,6 +197,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, endpoints, request):
         server, endpoint = self.server, self.path.removeprefix("/api/v1/")
         server.requests.append(endpoint)
+        server.heard.update([sha256(secret) for secret in secrets_in(request)])
         reply = 404, b"<html>Not Found</html>"
         try:
             if endpoint in endpoints:

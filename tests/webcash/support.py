@@ -21,7 +21,8 @@ def arguments(command, server, wallet, *more):
     """Every command line is built here, because the default server is the public one."""
     assert server.url.partition("://")[2].startswith("127.0.0.1:")
     engine = ["--device", "cpu", "--threads", "1"] if command == "mine" and "--device" not in more else []
-    return ["webcash", command, "--server", server.url, "--wallet", str(wallet), *engine, *map(str, more)]
+    url = [server.url] if command == "set-server" else ["--server", server.url]
+    return ["webcash", command, *url, "--wallet", str(wallet), *engine, *map(str, more)]
 
 
 def webcash(command, server, wallet, *more, **options):
@@ -71,6 +72,13 @@ class Mining(subprocess.Popen):
             assert webcash("check", self._server, self._wallet).returncode == 0
 
 
+def mine(server, wallet, coins):
+    """Until the server has paid for so many, in all."""
+    with Mining(server, wallet) as miner:
+        miner.until(lambda: len(server.bank.preimages) >= coins)
+        miner.stop()
+
+
 def write_wallet(path, **fields):
     depths = {"RECEIVE": 0, "PAY": 0, "CHANGE": 0, "MINING": 0} | fields.pop("walletdepths", {})
     empty = {"version": "1.0", "legalese": {"terms": True}, "log": [], "webcash": [], "unconfirmed": []}
@@ -80,6 +88,12 @@ def write_wallet(path, **fields):
 
 def read(wallet):
     return json.loads(wallet.read_text())
+
+
+def files(wallet):
+    """All in the wallet's folder but the locks."""
+    paths = [path for path in wallet.parent.iterdir() if not path.name.upper().endswith("LOCK")]
+    return {path.name: path.read_bytes() for path in paths}
 
 
 def journal(wallet):

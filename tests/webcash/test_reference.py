@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from tests.support import run
 from tests.webcash.server import sha256, split
-from tests.webcash.support import NEVER, Mining, assert_settled, balance, read, webcash, write_wallet
+from tests.webcash.support import NEVER, Mining, assert_settled, balance, mine, read, webcash, write_wallet
 
 # The client has the public server built in. Its endpoints are replaced before the module that copies them
 # is imported, and it may connect to nothing else.
@@ -35,12 +35,6 @@ def reference(server, wallet, *arguments, stdin=""):
     command = [sys.executable, "-c", CLIENT, server.url, *map(str, arguments)]
     environment = os.environ | {"no_proxy": "127.0.0.1"}
     return subprocess.check_output(command, cwd=wallet.parent, input=stdin, text=True, env=environment)
-
-
-def mine(server, wallet, coins):
-    with Mining(server, wallet) as miner:
-        miner.until(lambda: len(server.bank.preimages) >= coins)
-        miner.stop()
 
 
 def test_the_reference_counts_spends_and_recovers_what_was_mined(server, wallet, tmp_path):

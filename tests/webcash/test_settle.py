@@ -27,7 +27,7 @@ REFUSAL = 400, b'{"error": "no"}'
 
 @pytest.fixture(autouse=True)
 def hurry(monkeypatch, server, wallet):
-    monkeypatch.setattr(client, "pause_after", lambda failures: 0)
+    monkeypatch.setattr(client, "back_off", lambda failures, first, longest: 0)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     server.bank.bits = 2
     write_wallet(wallet)
@@ -335,7 +335,7 @@ def test_a_server_that_echoes_requests_puts_no_secret_in_the_log(server, wallet,
 
 def test_an_endless_reply_is_cut_off(server, wallet):
     server.intercept = lambda *_: (200, b" " * (2 << 20))
-    with pytest.raises(Unclear, match="over 1 MiB"):
+    with pytest.raises(Unclear, match=r"over the limit of 1\.00 MiB"):
         settle(server, wallet, solution(0), tries=1)
 
 

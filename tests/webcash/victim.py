@@ -11,7 +11,12 @@ import sys
 # Each run is forked from a process that has done nothing but import these.
 _IMPORTS = [
     *("pytest", "prometheus_client", "llvmlite.binding", "platformdirs"),
-    *("powsmith.cli.webcash", "powsmith.webcash.status", "powsmith.devices.cpu.device"),
+    *(
+        "powsmith.cli.webcash",
+        "powsmith.webcash.status",
+        "powsmith.webcash.upkeep",
+        "powsmith.devices.cpu.device",
+    ),
 ]
 
 
@@ -46,7 +51,8 @@ def _main(arguments, log, die_at_sync=None, disk_failures=0.0, seed=0):
         miner.SPAN = 1  # With one solution at a time, the writes come in a fixed order.
     sys.addaudithook(watch)
     storage._sync = failing_sync
-    client.pause_after = lambda failures: 0.002
+    client.back_off = lambda failures, first, longest: 0.002
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    os.dup2(2, 1)
     sys.argv = ["powsmith", *arguments]
     cli.main()

@@ -273,6 +273,8 @@ def _ask_for_master(path: Path) -> bytes:
         text = typer.prompt(f"There is no {path}. Its master secret", hide_input=True, err=True)
     else:
         text = sys.stdin.buffer.read(1000).decode("utf-8-sig", "replace") if sys.stdin else ""
+    if "\0" in text:
+        raise ValueError("the master secret must be saved as UTF-8 (PowerShell's > writes UTF-16)")
     try:
         return hex_bytes(text, "", 32)
     except ValueError:  # Its message quotes the text.

@@ -8,7 +8,6 @@ import itertools
 import json
 import logging
 import math
-import random
 import time
 import urllib.parse
 import urllib.request
@@ -19,7 +18,7 @@ import aiohttp
 
 from powsmith import __version__
 from powsmith.errors import PowsmithError
-from powsmith.net import Address
+from powsmith.net import Address, back_off, read_body
 from powsmith.text import show_duration
 from powsmith.webcash import protocol
 from powsmith.webcash.protocol import Health, State, Target, Unclear
@@ -34,11 +33,6 @@ _SKEW_SECONDS = 30  # Less than this is the header's rounding and the reply's jo
 _T = TypeVar("_T")
 
 
-def pause_after(failures: int) -> float:
-    """Doubles from a quarter of a second to a minute. The jitter keeps miners from returning together."""
-    return min(60.0, 0.25 * 2.0 ** min(failures - 1, 10)) * random.uniform(0.8, 1)
-
-
 async def persist(action: Callable[[], Awaitable[_T]], tries: int | None = None) -> _T:
     """Repeat `action` while the server or the disk fails it: for ever, or `tries` times."""
     failures = itertools.count(1)
@@ -48,7 +42,7 @@ async def persist(action: Callable[[], Awaitable[_T]], tries: int | None = None)
         except (Unclear, StorageError) as error:
             if (failure := next(failures)) == tries:
                 raise
-            pause = pause_after(failure)
+            pause = back_off(failure, first=0.25, longest=60)
             log.warning("%s; next try in %s", error, show_duration(pause))
         await asyncio.sleep(pause)
 
@@ -187,12 +181,8 @@ class Server:
             # A redirect would hand the secrets to whatever it names.
             url = f"{self.url}/api/v1/{name}"
             async with self._session.request(method, url, data=data, allow_redirects=False) as reply:
-                body = bytearray()
-                async for chunk in reply.content.iter_any():
-                    body += chunk
-                    if len(body) > _LARGEST_REPLY:
-                        raise ValueError("it is over 1 MiB")
-            return read(reply.status, bytes(body)), reply.headers.get("Date", "")
+                body = await read_body(reply.content, _LARGEST_REPLY, "it")
+            return read(reply.status, body), reply.headers.get("Date", "")
         except Unclear as error:
             raise type(error)(f"{name}: {error}") from None
         except TimeoutError:

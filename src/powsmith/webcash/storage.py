@@ -12,7 +12,7 @@ from typing import BinaryIO
 import filelock
 
 from powsmith.errors import PowsmithError
-from powsmith.text import show_size
+from powsmith.net import TooLarge
 
 
 class StorageError(PowsmithError):
@@ -35,8 +35,8 @@ def read(path: Path, most_bytes: int) -> bytes:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise ValueError("it is not a plain file")
-        if status.st_size > most_bytes:
-            raise ValueError(f"it is over {show_size(most_bytes)}")
+        if status.st_size > most_bytes:  # Known without reading any of it.
+            raise TooLarge("it", most_bytes)
         return path.read_bytes()
     except OSError as error:
         raise StorageError(f"cannot read {path}: {_cause(path, error)}") from None
