@@ -16,7 +16,7 @@ import psutil
 import pytest
 import trustme
 
-from tests.support import POWSMITH, run
+from tests.support import POWSMITH, run, wait_until
 from tests.webcash.server import GATEWAY_TIMEOUT, Server
 from tests.webcash.support import (
     NEVER,
@@ -265,3 +265,26 @@ def test_a_mistyped_master_secret_makes_no_wallet_and_is_not_shown(server, walle
     result = webcash("recover", server, wallet, stdin="5e" * 31 + "5")
     assert (result.returncode, wallet.exists()) == (2, False)
     assert "5e5e" not in result.stderr
+
+
+def test_json_has_a_line_for_each_coin_as_it_comes_and_then_a_summary(server, wallet):
+    server.bank.bits = 20
+    command = [*POWSMITH, *arguments("mine", server, wallet, "--accept-terms", "--json")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as miner:
+        first = json.loads(miner.stdout.readline())
+        miner.terminate()
+        *others, summary = map(json.loads, miner.stdout)
+    assert first == {"event": "credited", "amount": "185.546875", "balance": "185.546875"}
+    assert (summary["event"], summary["credited"]) == ("summary", 1 + len(others))
+    assert Decimal(summary["earned"]) == Decimal(summary["balance"]) == balance(wallet)
+
+
+@pytest.mark.parametrize("command", ["mine", "check", "recover", "set-server"])
+def test_a_signal_acts_while_the_server_is_silent(server, wallet, command):
+    release = hold(server, "health_check")
+    before = write_wallet(wallet, webcash=["e1:secret:a"]).read_bytes()
+    with subprocess.Popen([*POWSMITH, *arguments(command, server, wallet)]) as process:
+        wait_until(lambda: server.requests)
+        process.terminate()
+        assert (process.wait(60), wallet.read_bytes()) == (143, before)
+    release.set()

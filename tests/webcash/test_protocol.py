@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from webcash import webcashbase as reference
 
 from powsmith.webcash import protocol
-from powsmith.webcash.client import pause_after, site_root
+from powsmith.webcash.client import site_root
 from powsmith.webcash.protocol import Health, Refused, State, Target, Unclear
 from powsmith.webcash.tokens import Chain, Token, derive, parse_amount, public_hash, show_amount
 from tests.support import vectors
@@ -116,14 +116,9 @@ def test_a_partial_health_answer_is_no_answer(b):
         health({"a": {"spent": True}} | ({} if b is None else {"b": b}))
 
 
-def test_pauses_double_up_to_a_minute():
-    pauses = [pause_after(failures) for failures in [*range(1, 10), 10**6]]
-    assert pauses[:9] == sorted(pauses[:9])
-    assert pauses[0] <= 0.25
-    assert 48 <= pauses[-1] <= 60
-
-
-@pytest.mark.parametrize("url", [" https://a.example/ ", "HTTPS://a.example/api/v1/"])
+@pytest.mark.parametrize(
+    "url", [" https://a.example/ ", "HTTPS://a.example/api/v1/", "https://A.example:443"]
+)
 def test_server_urls_as_people_type_them(url):
     assert site_root(url) == "https://a.example"
 

@@ -13,6 +13,7 @@ from decimal import Decimal
 
 import pytest
 
+from powsmith.errors import PowsmithError
 from powsmith.webcash import client, upkeep
 from powsmith.webcash.journal import Entry, Journal
 from powsmith.webcash.protocol import Unclear
@@ -381,3 +382,29 @@ def test_recover_crosses_gaps_below_the_limit_or_the_recorded_depth_and_leaves_p
     assert f"e10000:secret:{derived(MASTER, 'CHANGE', 91)}" in read(wallet)["webcash"]  # Was on MINING.
     assert reconcile(server, wallet, gap=120)["recovered coins"] == [100 * 10**8]
     assert balance(wallet) == 11111
+
+
+def test_a_secret_that_a_copy_of_the_wallet_has_used_is_not_mined_for(server, wallet):
+    async def choices():
+        async with settling(server, wallet) as settler:
+            await settler.survey()
+            first = settler.mining.choose(busy=())
+            server.bank.spent = {sha256(derived(MASTER, "MINING", depth)) for depth in range(3)}
+            await settler.mining.catch_up(settler.server)
+            return first, settler.mining.choose(busy=())
+
+    assert asyncio.run(choices()) == (0, 3)
+
+
+@pytest.mark.parametrize("field", ["webcash", "unconfirmed"])
+def test_a_solution_for_a_secret_that_the_wallet_holds_is_not_sent(server, wallet, field):
+    write_wallet(wallet, **{field: [solution(0).keep]})
+    settler = settle(server, wallet, solution(0))
+    assert (server.heard, settler.outcomes["set_aside"], settler.mining.choose(busy=())) == (set(), 1, 1)
+
+
+def test_no_reward_moves_beyond_the_reach_of_recovery(server, wallet):
+    write_wallet(wallet, unconfirmed=[f"e1:secret:{derived(MASTER, 'CHANGE', n)}" for n in range(1000)])
+    with pytest.raises(PowsmithError, match="mine into a new wallet"):
+        settle(server, wallet, solution(0))
+    assert (server.count("replace"), server.bank.recoverable(MASTER)) == (0, KEEP)

@@ -182,3 +182,29 @@ def test_a_journal_that_cannot_be_used_is_left_alone(wallet, text, cause):
     with pytest.raises(ValueError, match=f"{cause}.*move it away"):
         Journal(Wallet(write_wallet(wallet)))
     assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    "fields", [{}, {"name": "a package"}, {"webcash": [], "walletdepths": {"CHANGE": 1}}]
+)
+def test_only_a_wallet_that_never_had_a_master_secret_is_given_one(wallet, fields):
+    wallet.write_text(json.dumps(fields))
+    with pytest.raises(ValueError, match="no master secret"):
+        Wallet(wallet)
+
+
+def test_a_copy_swapped_in_neither_changes_nor_clears_the_server(wallet):
+    ours = Wallet(write_wallet(wallet, powsmith_server=HOME))
+    write_wallet(wallet)
+    credit(ours)
+    assert read(wallet)["powsmith_server"] == HOME
+    write_wallet(wallet, powsmith_server="https://other.invalid")
+    with pytest.raises(PowsmithError, match="belongs to https://other"):
+        credit(ours)
+
+
+@posix
+def test_the_reference_lock_beside_a_link_is_respected_too(wallet, tmp_path):
+    wallet.symlink_to(write_wallet(tmp_path / "target"))
+    with filelock.FileLock(wallet.parent / "LOCK"), pytest.raises(StorageError, match="locked"):
+        credit(Wallet(wallet))
