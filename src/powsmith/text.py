@@ -1,6 +1,18 @@
 """Values as people type and read them."""
 
 _HEX_DIGITS = frozenset("0123456789abcdefABCDEF")
+_SECONDS_IN = {
+    unit: length
+    for units, length in [
+        ("ms msec millisecond milliseconds", 0.001),
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86_400),
+        ("w week weeks", 604_800),
+    ]
+    for unit in units.split()
+}
 
 
 def _hex_digits(text: str, what: str) -> str:
@@ -44,6 +56,36 @@ def byte_count(text: str) -> int:
     if size <= 0:
         raise ValueError(f"{text!a} is not a size such as 512M or 8G")
     return size
+
+
+def seconds(text: str) -> float:
+    """Read a duration such as `90`, `1.5s`, `10 min` or `1h30m`. A bare number is seconds."""
+    import re
+
+    spelt = text.strip().lower()
+    part = r"(\d++\.?\d*+|\.\d++) *+([a-z]++)[ ,]*+"
+    try:
+        if re.fullmatch(f"(?:{part})++", spelt):
+            total = sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(part, spelt))
+        else:
+            total = float(spelt)
+    except (ValueError, KeyError):
+        total = -1
+    if not 0 <= total < float("inf"):
+        raise ValueError(f"'{printable(text, 40)}' is not a duration such as 90, 30s, 10m or 1h30m")
+    return total
+
+
+def share(text: str) -> float:
+    """Read a share above 0 and up to 1, such as `50%` or `0.5`."""
+    spelt = text.strip()
+    try:
+        value = float(spelt[:-1]) / 100 if spelt.endswith("%") else float(spelt)
+    except ValueError:
+        value = 0
+    if not 0 < value <= 1:
+        raise ValueError(f"'{printable(text, 40)}' is not a share above 0 and up to 100%, such as 50% or 0.5")
+    return value
 
 
 def printable(text: str, limit: int = 500) -> str:

@@ -19,6 +19,7 @@ from tests.nano.facts import (
     WORK_B,
     numbered_roots,
     solves,
+    work_value,
 )
 from tests.nano.pasted import BLOCK_INFO, FORMS
 from tests.support import POWSMITH, run
@@ -150,7 +151,8 @@ def test_a_bad_line_is_named_after_the_work_before_it():
         (["work", ROOT_A, "--difficulty", "hard"], 2, "unknown difficulty 'hard'"),
         (["work", ROOT_A, "--network", "dogecoin"], 2, "unknown network 'dogecoin'"),
         (["work", ROOT_A, "--device", "abacus"], 2, "abacus"),
-        (["work", ROOT_A, "-t", "1", "-d", IMPOSSIBLE, "--timeout", "0.1"], 1, "no work was found in 0.1 s"),
+        (["work", ROOT_A, "-t", "1", "-d", IMPOSSIBLE, "--timeout", "100ms"], 1, "found in 0.1 s"),
+        (["work", ROOT_A, "--timeout", "soon"], 2, "'--timeout': 'soon' is not a duration"),
         (["validate", ROOT_A, "xyz"], 2, "work is not hex"),
         (["validate", ROOT_A], 2, "WORK is missing"),
     ],
@@ -179,6 +181,22 @@ def test_validate_takes_the_work_from_a_reply_on_standard_input():
     reply = json.dumps(BLOCK_INFO, indent=4)
     assert run("nano", "validate", stdin=reply).stdout.split()[:2] == ["value", "fffffff80bd6da42"]
     assert run("nano", "validate", "-", f'"{WORK_A}"', stdin=reply).returncode == 1
+
+
+def test_json():
+    [line] = run(*WORK, EASY, "--json", GENESIS).stdout.splitlines()
+    found = json.loads(line)
+    value = work_value(GENESIS_KEY, found["work"])
+    assert solves(GENESIS_KEY, found["work"], EASY)
+    reached = {"difficulty": f"{value:x}", "multiplier": 2**35 / (2**64 - value)}
+    assert found == {"hash": GENESIS_KEY, "work": found["work"], **reached}
+    checked = json.loads(run("nano", "validate", "-d", EASY, "--json", stdin=line).stdout)
+    verdicts = {"valid_all": value >= 2**64 - 2**35, "valid_receive": value >= 2**64 - 2**41}
+    assert checked == found | {"threshold": EASY, "valid": True} | verdicts
+
+
+def test_a_threshold_that_was_cut_short_is_pointed_out():
+    assert "did you mean fffffff800000000?" in run("nano", "validate", ROOT_A, "1", "-d", "fffffff8").stderr
 
 
 def test_validate_warns_of_a_zero_root_in_one_line():

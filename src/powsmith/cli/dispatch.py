@@ -6,11 +6,12 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
 import typer
 
-from powsmith import __version__
+from powsmith.cli import help
+from powsmith.cli.options import Version
 from powsmith.text import printable
 
 # Start-up time is `grind`'s speed, so only the module of the command that was named is imported.
@@ -25,28 +26,31 @@ _MODULES = {
     "bench": "bench",
     "devices": "devices",
     "doctor": "devices",
+    "completion": "completion",
 }
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"powsmith {__version__}")
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+def _options(version: Version = False) -> None:
     """Proof of work on every CPU and GPU: Nano, Bitcoin, Litecoin, Yacoin and Webcash."""
 
 
 def _application(arguments: Sequence[str]) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, callback=_options)
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        callback=_options,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        epilog="`powsmith COMMAND -h` shows a command's options, with examples.",
+    )
+    if not arguments:  # As the shell's completion script calls it.
+        from typer.completion import completion_init  # type: ignore[attr-defined]
+
+        completion_init()
     named = _MODULES.get(arguments[0]) if arguments else None
     for module in [named] if named else dict.fromkeys(_MODULES.values()):
         app.add_typer(importlib.import_module(f"powsmith.cli.{module}").app)
+    help.use_in(app)
     return app
 
 

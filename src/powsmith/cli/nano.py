@@ -11,8 +11,9 @@ import typer
 
 from powsmith import nano
 from powsmith.cli.nano_serve import Network, serve
-from powsmith.cli.options import Devices, Threads
+from powsmith.cli.options import Devices, Json, Threads, duration, option, print_json
 from powsmith.errors import PowsmithError
+from powsmith.nano.difficulty import number
 from powsmith.nano.lists import read_roots, read_text
 from powsmith.nano.roots import read_one, unwrapped, usable_roots
 
@@ -21,10 +22,31 @@ group = typer.Typer(name="nano", no_args_is_help=True, help="Work for Nano and B
 app.add_typer(group)
 
 _ROOT = "The previous block's hash, the account's address for its first block, or a block or reply as JSON."
+_SAMPLE = "718CC2121C3E641059BC1C2CFC45666C99E8AE922F7A807B7D07B62C995D79E2"
 Difficulty = Annotated[
     str,
-    typer.Option("--difficulty", "-d", metavar="D", help="send (enough for any block), receive, or hex."),
+    option(
+        "D",
+        "send (the default: enough for any block), receive, or 16 hex digits.",
+        "--difficulty",
+        "-d",
+        suggest=["send", "receive", "epoch1"],
+    ),
 ]
+
+
+def _threshold(difficulty: str, network: str) -> int:
+    threshold = nano.threshold(difficulty, network)
+    digits = f"{threshold:x}"
+    if digits.startswith("fff") and len(digits) < 16:  # Nobody wants such a threshold: it was cut short.
+        advice = f"nearly any work meets {threshold:016x}: did you mean {digits:0<16}?"
+        print(f"powsmith: {advice}", file=sys.stderr)
+    return threshold
+
+
+def _reached(root: bytes, work: str, value: int, network: str) -> dict[str, object]:
+    multiplier = nano.to_multiplier(value, network)
+    return {"hash": root.hex().upper(), "work": work, "difficulty": f"{value:016x}", "multiplier": multiplier}
 
 
 def _standard_input(prompt: str) -> Iterator[bytes]:
@@ -42,21 +64,25 @@ def _batches(arguments: list[str]) -> Iterable[list[bytes]]:
     return read_roots(_standard_input("Enter roots, one a line."))
 
 
-@group.command()
+@group.command(
+    epilog=f"""
+    powsmith nano work {_SAMPLE}
+    powsmith nano work --difficulty receive --json < roots.txt
+    """
+)
 def work(
     roots: Annotated[
         list[str] | None, typer.Argument(metavar="ROOT", help=f"{_ROOT} Default: standard input.")
     ] = None,
     difficulty: Difficulty = "send",
     network: Network = "nano",
-    timeout: Annotated[
-        float | None, typer.Option(min=0, metavar="SECONDS", help="Give up when one work takes this long.")
-    ] = None,
+    timeout: Annotated[float | None, duration("Give up when one work takes this long, such as 30s.")] = None,
+    as_json: Json = False,
     device: Devices = None,
     threads: Threads = None,
 ) -> None:
     """Find work for each root, and print one a line in the same order."""
-    threshold = nano.threshold(difficulty, network)
+    threshold = _threshold(difficulty, network)
     batches = _batches(roots or [])
 
     from powsmith.cli.progress import watch
@@ -68,23 +94,34 @@ def work(
         works = nano.generate_many(batch, threshold, timeout=timeout, device=device, threads=threads)
         try:
             with watch(engine, expected * len(batch)):
-                for found in works:
-                    print(found, flush=True)
+                for root, found in zip(batch, works, strict=True):
+                    if as_json:
+                        print_json(_reached(root, found, nano.value(root, found), network))
+                    else:
+                        print(found, flush=True)
         except TimeoutError:
             raise PowsmithError(f"no work was found in {timeout:g} s") from None
 
 
-@group.command()
+@group.command(
+    epilog=f"""
+    powsmith nano validate {_SAMPLE} 2bf29ef00786a6bc -d receive
+    powsmith nano validate < block_info.json
+    """
+)
 def validate(
-    root: Annotated[str, typer.Argument(metavar="ROOT", help=f"{_ROOT} Default: standard input.")] = "-",
+    root: Annotated[
+        str, typer.Argument(metavar="ROOT", help=f"{_ROOT} Default: standard input.", show_default=False)
+    ] = "-",
     work: Annotated[
         str | None, typer.Argument(metavar="WORK", help="Up to 16 hex digits. Default: the block's own.")
     ] = None,
     difficulty: Difficulty = "send",
     network: Network = "nano",
+    as_json: Json = False,
 ) -> None:
     """Print the work's value, multiplier and verdict. Exit 0 if it is valid, 1 if not."""
-    threshold = nano.threshold(difficulty, network)
+    threshold = _threshold(difficulty, network)
     given = read_one(read_text(_standard_input("Paste a block, then press Ctrl-D.")) if root == "-" else root)
     work = given.work if work is None else unwrapped(work)
     if work is None:
@@ -93,24 +130,39 @@ def validate(
         value = nano.value(given.root, work)
     for doubt in doubts:
         print(f"powsmith: {doubt.message}", file=sys.stderr)
-    print(f"value       {value:016x}")
-    print(f"threshold   {threshold:016x}")
-    print(f"multiplier  {nano.to_multiplier(value, network):.6g}")
-    if value >= threshold:
-        print("verdict     valid")
-        return
-    enough = value >= nano.threshold("receive", network)
-    print("verdict     invalid" + (" (but enough to receive)" if enough else ""))
-    raise typer.Exit(1)
+    valid, valid_receive = value >= threshold, value >= nano.threshold("receive", network)
+    if as_json:
+        reached = _reached(given.root, f"{number(work, 'work'):016x}", value, network)
+        verdicts = {"valid_all": value >= nano.threshold("send", network), "valid_receive": valid_receive}
+        print_json(reached | {"threshold": f"{threshold:016x}", "valid": valid} | verdicts)
+    else:
+        invalid = "invalid (but enough to receive)" if valid_receive else "invalid"
+        print(f"value       {value:016x}")
+        print(f"threshold   {threshold:016x}")
+        print(f"multiplier  {nano.to_multiplier(value, network):.6g}")
+        print(f"verdict     {'valid' if valid else invalid}")
+    if not valid:
+        raise typer.Exit(1)
 
 
-group.command()(serve)
+group.command(
+    epilog="""
+    powsmith nano serve -l 127.0.0.1:7077
+    powsmith nano serve --network banano --allow-origin https://wallet.example
+    """
+)(serve)
 
 
-@group.command()
-def web(directory: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+@group.command(epilog="powsmith nano web nano-work")
+def web(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or one to upgrade.")],
+    as_json: Json = False,
+) -> None:
     """Write the browser module and a demo page into DIR."""
     from powsmith.web import write
 
     for path in write(directory):
-        print(path)
+        if as_json:
+            print_json({"file": str(path)})
+        else:
+            print(path)

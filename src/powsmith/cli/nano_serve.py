@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from powsmith.cli.options import Devices, Threads, open_engine
+from powsmith.cli.options import Devices, Threads, open_engine, option
 from powsmith.nano import NETWORKS, threshold
 from powsmith.puzzles import nano as puzzle
 from powsmith.text import printable
@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 TOKEN_VARIABLE = "POWSMITH_NANO_TOKEN"
 MAX_TOKEN_FILE = 8 << 10
 
-Network = Annotated[str, typer.Option("--network", metavar="NAME", help=f"One of {', '.join(NETWORKS)}.")]
+Network = Annotated[
+    str, option("NAME", f"{', '.join(NETWORKS)}. Default: nano.", "--network", suggest=NETWORKS)
+]
 
 
 def opencl_name(gpu: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 
 from rich.console import Console, Group, RenderableType
-from rich.live import Live
 from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
+from powsmith.monitor import terminal
 from powsmith.monitor.meter import Reading
 from powsmith.text import printable, show_rate
 
@@ -56,7 +56,12 @@ def _devices(console: Console, readings: Sequence[Reading]) -> Table:
 
 
 def render(
-    console: Console, title: str, elapsed: float, readings: Sequence[Reading], fields: Mapping[str, str]
+    console: Console,
+    title: str,
+    elapsed: float,
+    readings: Sequence[Reading],
+    fields: Mapping[str, str],
+    hint: str = "",
 ) -> RenderableType:
     lines = Table.grid(padding=(0, 2))
     lines.add_column(style="dim", no_wrap=True)
@@ -64,13 +69,25 @@ def render(
     for label, text in fields.items():
         lines.add_row(_text(label), _text(text))
     heading = _text(f"{title}  {timedelta(seconds=int(elapsed))}", "bold")
+    heading.append(hint and f"  {hint}", "not bold dim")
     return Group(Rule(heading, style="dim", align="left"), _devices(console, readings), Text(), lines)
 
 
 @contextlib.contextmanager
 def live_view(title: str) -> Iterator[Callable[[float, Sequence[Reading], Mapping[str, str]], None]]:
-    """Yield a function that redraws the view, which stays at the foot of the terminal below the log."""
-    # A soft wrap leaves a long log line in one piece, so that it can be copied.
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        yield lambda *state: live.update(render(console, title, *state), refresh=True)
+    """Yield a function that updates the view, which stays at the foot of the terminal below the log."""
+    with terminal.footer() as footer:
+        console = Console(file=footer.screen, legacy_windows=False)
+
+        def update(elapsed: float, readings: Sequence[Reading], fields: Mapping[str, str]) -> None:
+            def lines(width: int, keys: bool) -> list[str]:
+                console.width = width
+                with console.capture() as captured:
+                    console.print(
+                        render(console, title, elapsed, readings, fields, "q quits" if keys else "")
+                    )
+                return [line.rstrip() for line in captured.get().splitlines()]
+
+            footer.show(lines)
+
+        yield update
