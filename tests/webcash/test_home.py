@@ -154,12 +154,17 @@ def test_a_released_wallet_whose_only_past_is_a_report_with_no_answer(server, st
     assert balance(wallet) == server.bank.paid > 0
 
 
-def test_a_stranger_that_knows_the_first_few_coins_is_not_taken_for_the_home(server, stranger, wallet):
+@pytest.mark.parametrize("checked_there", [False, True])
+def test_a_stranger_that_knows_the_first_few_coins_is_not_taken_for_the_home(
+    server, stranger, wallet, checked_there
+):
     mined(stranger, wallet, 10)
-    mined(server, wallet, 25)
+    tokens = mined(server, wallet, 25)
+    if checked_there:
+        wallet.write_text(json.dumps(read(wallet) | {"webcash": tokens[:10], "unconfirmed": tokens[10:]}))
     status, said = finish("check", stranger, wallet)
     assert (status, "knows 10 of the 25 coins" in said) == (2, True)
-    assert finish("check", server, wallet)[0] == 0
+    assert (finish("check", server, wallet)[0], balance(wallet)) == (0, 25 * KEEP)
 
 
 @pytest.mark.parametrize("command", ["mine", "check", "recover", "set-server"])

@@ -17,9 +17,10 @@ from typing import NamedTuple
 
 from powsmith.errors import PowsmithError
 from powsmith.webcash.client import EXAMINED_AT_ONCE, Server
+from powsmith.webcash.contents import Contents
 from powsmith.webcash.protocol import Health, State
 from powsmith.webcash.tokens import RECOVERY_GAP, Chain
-from powsmith.webcash.wallet import Contents, Wallet
+from powsmith.webcash.wallet import Wallet
 
 GAP = 20  # The reference client's.
 SPAN = 16

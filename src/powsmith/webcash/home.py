@@ -12,15 +12,17 @@ import logging
 from collections.abc import Iterator
 
 from powsmith.webcash.client import Server
-from powsmith.webcash.depths import GAP
+from powsmith.webcash.contents import Contents
+from powsmith.webcash.depths import GAP, locate
 from powsmith.webcash.journal import Entry, Journal
 from powsmith.webcash.protocol import State
 from powsmith.webcash.tokens import Chain, public_hash
-from powsmith.webcash.wallet import Contents, Wallet
+from powsmith.webcash.wallet import Wallet
 
 log = logging.getLogger(__name__)
 
 _SAMPLE = 96  # Secrets asked about at a time.
+_FAILED_PAYMENTS = 8  # As many as may have left their change, which no server has seen, under `unconfirmed`.
 
 
 def require(wallet: Wallet, url: str) -> None:
@@ -84,10 +86,9 @@ async def _find_doubt(
         healths = await server.cross_examine(secrets, tries)
         return sum(health.state is not State.UNKNOWN for health in healths)
 
-    # The home has confirmed each of these. To know a few is not enough: a stranger on which the wallet has
-    # mined knows the first depths too. To ask for all would lock a wallet out over one false coin.
-    paid = {entry.token.secret for entry in entries if entry.was_paid}
-    if sample := sorted(contents.coins.keys() | paid, key=public_hash)[:_SAMPLE]:
+    # To know a few is not enough: a stranger on which the wallet has mined knows the first depths too. To
+    # ask for all would lock a wallet out over one false coin.
+    if sample := sorted(_confirmed(contents, entries), key=public_hash)[:_SAMPLE]:
         known = await count_known(sample)
         return (
             None if 2 * known >= len(sample) else f"it knows {known} of the {len(sample)} coins asked about"
@@ -97,6 +98,14 @@ async def _find_doubt(
         if await count_known(secrets):
             return None
     return "it knows none of its secrets"
+
+
+def _confirmed(contents: Contents, entries: list[Entry]) -> set[str]:
+    """Secrets that the home has once called money, including those that a stranger has denied since."""
+    places = locate(contents, contents.unconfirmed_secrets)
+    change = {secret for secret, place in places.items() if place.chain is Chain.CHANGE}
+    denied = change if len(change) > _FAILED_PAYMENTS else set()
+    return contents.coins.keys() | denied | {entry.token.secret for entry in entries if entry.was_paid}
 
 
 def _traces(contents: Contents, entries: list[Entry], gap: int) -> Iterator[str]:

@@ -8,9 +8,10 @@ from typing import Literal
 import msgspec
 
 from powsmith.webcash import storage
+from powsmith.webcash.contents import Depth
 from powsmith.webcash.protocol import Target
 from powsmith.webcash.tokens import Chain, Token, parse_amount
-from powsmith.webcash.wallet import Depth, Wallet
+from powsmith.webcash.wallet import Wallet
 
 _MOST_BYTES = 64 << 20  # A solution takes under 1 KiB.
 

@@ -138,9 +138,7 @@ class Settler:
         """Needs an entry that the server calls unpaid. Return True if it now is, False if it is set aside."""
         target = await self.server.current_target()
         reason = why_stale(entry.target, entry.timestamp, target, self.server.now())
-        if (
-            entry.was_paid
-        ):  # So it is money somewhere, and the wallet must hold it for longer than the journal.
+        if entry.was_paid:  # So it is money somewhere, and the journal will not keep it for long.
             reason = "it was paid, but the server no longer knows it"
             with self.wallet.edit() as draft:
                 draft.add_unconfirmed(entry.token)

@@ -5,12 +5,13 @@ import enum
 
 from powsmith.webcash import home
 from powsmith.webcash.client import Server, persist
+from powsmith.webcash.contents import Contents
 from powsmith.webcash.depths import GAP, locate, scan
 from powsmith.webcash.journal import Entry, Journal
 from powsmith.webcash.protocol import State
 from powsmith.webcash.settle import Settler
 from powsmith.webcash.tokens import Chain, Token
-from powsmith.webcash.wallet import Contents, Wallet
+from powsmith.webcash.wallet import Wallet
 
 TRIES = 5
 
