@@ -20,10 +20,12 @@ from powsmith.engine import Engine, Search, shared_engine
 from powsmith.engine.measure import rates
 from powsmith.errors import DeviceError, NoSolution, NotEnoughMemory, PowsmithError, PuzzleError
 from powsmith.hashes.blake2b import blake2b
+from powsmith.hashes.blake3 import blake3
 from powsmith.hashes.keccak import keccak, keccak256, keccak512, sha3_256
 from powsmith.hashes.mixes import CHACHA8, SALSA8
 from powsmith.hashes.pbkdf2 import Hash, pbkdf2
 from powsmith.hashes.romix import romix
+from powsmith.hashes.sha1 import sha1
 from powsmith.hashes.sha256 import sha256
 from powsmith.puzzles import Attempt, Job, Puzzle, Solution, algorithms
 from powsmith.puzzles.prefix import Prefix
@@ -50,6 +52,7 @@ __all__ = [
     "algorithm",
     "bench",
     "blake2b",
+    "blake3",
     "decimal",
     "digest",
     "halves",
@@ -64,6 +67,7 @@ __all__ = [
     "rounds",
     "scan",
     "select",
+    "sha1",
     "sha3_256",
     "sha256",
     "shared_engine",
@@ -105,9 +109,9 @@ def scan(
     return shared_engine(device, threads).scan(job, nonces=nonces, rows=rows).wait(timeout)
 
 
-def algorithm(what: str | Puzzle | Job) -> algorithms.Algorithm:
+def algorithm(what: str | Puzzle | Job | Prefix) -> algorithms.Algorithm:
     """What the commands call ALGO: a built-in name, "FILE.py:NAME", "module:NAME", or the value itself."""
-    return algorithms.of(what) if isinstance(what, Puzzle | Job) else algorithms.parse(what)
+    return algorithms.parse(what) if isinstance(what, str) else algorithms.of(what)
 
 
 def digest(job: Job, nonce: int, row: int = 0) -> bytes:
@@ -116,7 +120,7 @@ def digest(job: Job, nonce: int, row: int = 0) -> bytes:
 
 
 def bench(
-    what: str | Puzzle | Job,
+    what: str | Puzzle | Job | Prefix,
     seconds: float = 2,
     *,
     device: str | Sequence[str] | None = None,

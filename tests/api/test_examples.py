@@ -90,9 +90,10 @@ def test_a_memory_hard_puzzle_needs_only_the_public_names():
     assert [s.nonce for s in found] == [n for n in range(300) if zero_bits(check(0, n)) >= 2]
 
 
-def test_the_manual_runs():
+@pytest.mark.parametrize("page", ["docs/puzzles.md", "docs/prefix.md"])
+def test_the_manual_runs(page):
     """Its blocks form one program, and assert their own results."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/puzzles.md").read_text("utf-8"), re.DOTALL)
-    assert sum("assert " in block for block in blocks) >= 4
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert any("assert " in block for block in blocks)
     finished = python("-c", "\n".join(blocks))
     assert (finished.returncode, finished.stderr) == (0, "")

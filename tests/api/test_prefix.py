@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from powsmith.api import Prefix, scan, solve
+from powsmith.api import Job, Prefix, scan, solve
 from powsmith.engine.search import Area, Search
 from tests.devices.support import CPU, CUDA, OPENCL, WEBGPU_32, assert_healthy, engines_on
 
@@ -83,6 +83,18 @@ def test_on_every_device(target, hash):
         assert_exact(engines(), hash, 133, 300, "decimal", 15)
 
 
+@pytest.mark.parametrize(("encoding", "size"), [("decimal", 15), ("little", 6)])
+def test_a_raw_jobs_puzzle_serves_any_data_of_its_lengths(cpu, encoding, size):
+    shape = Prefix(bytes(70), bytes(3), encoding=encoding, size=size)
+    like, prefix, suffix = shape.raw_job(2), text(70, 1), text(3, 2)
+    job = Job(like.puzzle, prefix + suffix, like.target, rows=like.rows)
+    numbers = [shape.first + row * job.puzzle.nonces + nonce for row in (7, 8) for nonce in range(99)]
+    found = cpu.scan(job, rows=range(7, 9), nonces=range(99)).wait()
+    assert [shape.number(solution) for solution in found] == [
+        n for n in numbers if hashlib.sha256(prefix + written(n, encoding, size) + suffix).digest()[0] < 64
+    ]
+
+
 def test_lengths_share_kernels():
     """At one place in the block there are two: with further blocks, and without."""
     lengths = product([10, 74, 10 + 64 * 99], [0, 1, 20, 64, 200, 1000, 20_000])
@@ -107,7 +119,7 @@ def test_solve_reaches_the_bits():
     ("make", "advice"),
     [
         (lambda: Prefix("text"), "str.encode"),
-        (lambda: Prefix(b"", hash="md5"), "'sha256' or 'blake2b'"),
+        (lambda: Prefix(b"", hash="md5"), "sha256, sha1, .* or a function"),
         (lambda: Prefix(b"", encoding="hex"), "'decimal' or 'big' or 'little'"),
         (lambda: Prefix(b"", size=19), "1 to 18"),
         (lambda: Prefix(b"", encoding="big", size=0), "1 to 8"),

@@ -1,10 +1,7 @@
 """BLAKE2b, unkeyed (RFC 7693)."""
 
-import struct
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 
-from powsmith.compiler.interpreter import on_ints
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word, u64
 from powsmith.hashes.constants import prime_roots
@@ -64,16 +61,3 @@ def blake2b(
         length += len(block)
         h = compress(h, (block + bytes(BLOCK - len(block))).words(64, "little"), length, block is blocks[-1])
     return Bytes.of(h, "little")[:size]
-
-
-@cache
-def _compress_ints() -> Callable[..., list[int]]:
-    return on_ints(lambda words: compress(words[:8], words[8:24], words[24], last=False), 25, 64)
-
-
-def midstate_of(blocks: bytes, size: int = 64) -> bytes:
-    """The state after whole blocks that more will follow, as eight little-endian words."""
-    h = [int(word) for word in initial_state(size)]
-    for number, m in enumerate(struct.iter_unpack("<16Q", blocks), 1):
-        h = _compress_ints()(*h, *m, number * BLOCK)
-    return struct.pack("<8Q", *h)

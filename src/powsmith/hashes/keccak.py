@@ -38,22 +38,31 @@ def one_round(number: Word, a: list[Word]) -> list[Word]:
     return [a[0] ^ lookup(ROUND_CONSTANTS, number, bits=64), *a[1:]]  # iota
 
 
+def permute(state: list[Word]) -> list[Word]:
+    """The first and last rounds stand outside the loop, where constants fold and dead code drops."""
+    return rounds(24, one_round, state, range(1, 23), 2)
+
+
+def pad(size: int, rate: int, padding: int) -> bytes:
+    """Section 5.1: what follows a message of `size` bytes."""
+    tail = bytearray(rate - size % rate)
+    tail[0] |= padding
+    tail[-1] |= 0x80
+    return bytes(tail)
+
+
 def keccak(message: Bytes, rate: int, padding: int, size: int, compact: bool = False) -> Bytes:
     """Section 4: the sponge, taking `rate` bytes at a time. `padding` is the byte that follows the message.
 
-    The first and last rounds stand outside the loop, where constants fold and dead code drops. A `compact`
-    one has a single round of code, for kernels that hold many and spend little in them.
+    A `compact` one has a single round of code, for kernels that hold many and spend little in them.
     """
     if rate % 8 or not 0 < size <= rate < STATE:
         raise PuzzleError(f"Keccak's rate is a multiple of 8 below {STATE}, and no less than its size")
-    tail = bytearray(rate - len(message) % rate)
-    tail[0] |= padding
-    tail[-1] |= 0x80
     state = [u64(0)] * 25
-    for block in (message + bytes(tail)).blocks(rate):
+    for block in (message + pad(len(message), rate, padding)).blocks(rate):
         words = (block + bytes(STATE - rate)).words(64, "little")
         state = [lane ^ word for lane, word in zip(state, words, strict=True)]
-        state = repeat(24, one_round, state) if compact else rounds(24, one_round, state, range(1, 23), 2)
+        state = repeat(24, one_round, state) if compact else permute(state)
     return Bytes.of(state, "little")[:size]
 
 

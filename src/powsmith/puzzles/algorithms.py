@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from powsmith.compiler.kernel import DATA_END, given
 from powsmith.puzzles import naming, nano, sha256d, webcash
 from powsmith.puzzles.base import Job, Puzzle
 from powsmith.puzzles.nfactor import parse_schedule
+
+if TYPE_CHECKING:
+    from powsmith.puzzles.prefix import Prefix
 
 BIP_320_MASK = 0x1FFFE000
 _HEADER = (7).to_bytes(4, "little") + bytes(range(64)) + (1_400_000_000).to_bytes(4, "little") + bytes(8)
@@ -22,6 +25,7 @@ class Algorithm(NamedTuple):
     rolls: bool = False  # It can vary the header's version.
     several: bool = False  # `make` takes a list of messages, one for each row.
     own: bool = False  # It is the user's: a message is the job's data, and holds no nonce.
+    prefix: "Prefix | None" = None  # It is this one's `raw_job`, whose rows and nonces stand for numbers.
 
     def job(self, messages: Sequence[bytes], target: int, version_mask: int = 0) -> Job:
         if version_mask and not self.rolls:
@@ -70,11 +74,13 @@ def _scrypt_jane(parameter: str = "YAC") -> Algorithm:
     return _memory_hard("scrypt-jane", lambda header: 2 << schedule.nfactor(header))
 
 
-def of(own: Puzzle | Job) -> Algorithm:
+def of(own: "Puzzle | Job | Prefix") -> Algorithm:
     """The messages of a user's puzzle are the job's data, and then each row's if it has a table.
 
     A job also gives what a puzzle cannot say: its rows, its scratchpad's size, and typical data.
     """
+    if not isinstance(own, Puzzle | Job):
+        return of(own.raw_job(0))._replace(prefix=own)
     like = own if isinstance(own, Job) else None
     puzzle = own.puzzle if isinstance(own, Job) else own
 
@@ -115,10 +121,12 @@ def _reads_further(puzzle: Puzzle) -> bool:
 
 
 def _own(place: str, name: str) -> Algorithm:
+    from powsmith.puzzles.prefix import Prefix
+
     names = naming.names_in(place)
-    if isinstance(names.get(name), Puzzle | Job):
+    if isinstance(names.get(name), Puzzle | Job | Prefix):
         return of(names[name])
-    usable = [other for other, value in names.items() if isinstance(value, Puzzle | Job)]
+    usable = [other for other, value in names.items() if isinstance(value, Puzzle | Job | Prefix)]
     fault = (
         f"{name} in {place} is a {type(names[name]).__name__}" if name in names else f"{place} has no {name}"
     )

@@ -1,0 +1,257 @@
+"""Each hash as a state that absorbs records: a block each, with whatever else its compression needs.
+
+The host pads and counts, so a kernel sees only records. Those after the nonce are the same for every lane, so
+the host may also prepare them.
+"""
+
+import hashlib
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Self
+
+from powsmith.compiler.interpreter import on_ints
+from powsmith.compiler.message import Bytes, Order
+from powsmith.compiler.words import Word, u64
+from powsmith.hashes import blake2b, keccak, sha1, sha256
+
+
+@dataclass(frozen=True)
+class Chain(ABC):
+    digest_size: int
+
+    bits = 32
+    block = 64
+    least_padding = 0
+
+    @property
+    def order(self) -> Order:
+        return "little"
+
+    @property
+    def record_size(self) -> int:
+        return self.block
+
+    @property
+    def prepared_size(self) -> int:
+        return self.record_size
+
+    @property
+    @abstractmethod
+    def initial(self) -> Sequence[int]:
+        """The state's words before the first block."""
+
+    @abstractmethod
+    def traced(self, message: Bytes) -> Bytes:
+        """The whole hash, as `hashes` has it."""
+
+    @abstractmethod
+    def digest(self, message: bytes) -> bytes:
+        """The same by a library, which shares no code with the kernels."""
+
+    @abstractmethod
+    def records(self, rest: bytes, absorbed: int) -> list[bytes]:
+        """For the end of a message, which comes after `absorbed` bytes in whole blocks."""
+
+    @abstractmethod
+    def absorb(self, state: list[Word], record: list[Word]) -> list[Word]: ...
+
+    def absorb_flat(self, state: list[Word], record: list[Word]) -> list[Word]:
+        """With no loop, for the host."""
+        return self.absorb(state, record)
+
+    def prepared(self, record: bytes) -> bytes:
+        return record
+
+    def absorb_prepared(self, state: list[Word], record: Bytes) -> list[Word]:
+        return self.absorb(state, self.words(record))
+
+    # A tree differs from a chain in these.
+
+    def at(self, start: int, held: int) -> Self:
+        """The form for a nonce in `held` blocks from block number `start`."""
+        return self
+
+    def earlier(self, prefix: bytes) -> list[bytes]:
+        """The records that lead to the state in which the nonce's first block is absorbed."""
+        return self.records(prefix + b"\0", 0)[: len(prefix) // self.block]
+
+    def between(self, state: list[Word]) -> list[Word]:
+        """The state for the nonce's second block, from that after its first."""
+        return state
+
+    def later(self, message: bytes, start: int, held: int) -> tuple[list[bytes], list[bytes]]:
+        """The records that hold the nonce, as far as the message goes, and the prepared ones that follow."""
+        records = self.records(message[start * self.block :], start * self.block)
+        return records[:held], [self.prepared(record) for record in records[held:]]
+
+    def goes_on(self, length: int, start: int, held: int) -> bool:
+        """Whether a message of this length has such prepared records."""
+        return self.blocks(length) > start + held
+
+    # The rest is the same for all.
+
+    def blocks(self, length: int) -> int:
+        return -(-(length + self.least_padding) // self.block)
+
+    def words(self, data: Bytes) -> list[Word]:
+        return data.words(self.bits, self.order)
+
+    def _format(self, count: int) -> str:
+        return f"{'<' if self.order == 'little' else '>'}{count}{'I' if self.bits == 32 else 'Q'}"
+
+    def packed(self, words: Sequence[int]) -> bytes:
+        return struct.pack(self._format(len(words)), *words)
+
+    def unpacked(self, data: bytes) -> Sequence[int]:
+        return struct.unpack(self._format(8 * len(data) // self.bits), data)
+
+    def midstate(self, records: Sequence[bytes]) -> bytes:
+        """The state after these records, computed in Python. No library gives it."""
+        state = self.initial
+        for record in records:
+            state = absorb_ints(self)(*state, *self.unpacked(record))
+        return self.packed(state)
+
+
+@cache
+def absorb_ints(chain: Chain) -> Callable[..., list[int]]:
+    """`absorb` as plain Python, of the state's words and then the record's."""
+    size = len(chain.initial)
+    count = size + 8 * chain.record_size // chain.bits
+    return on_ints(lambda words: chain.absorb_flat(words[:size], words[size:]), count, chain.bits)
+
+
+def cut(data: bytes, size: int) -> list[bytes]:
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+class _Sha(Chain):
+    """A prepared record is the block's schedule, with the constants added."""
+
+    order: Order = "big"
+    least_padding = 9
+
+    @abstractmethod
+    def schedule(self, block: list[Word]) -> list[Word]: ...
+
+    def records(self, rest: bytes, absorbed: int) -> list[bytes]:
+        return cut(rest + bytes(sha256.padding(len(rest), absorbed)), self.block)
+
+    def prepared(self, record: bytes) -> bytes:
+        schedule = _schedule_ints(self)(*self.unpacked(record))
+        return struct.pack(f"<{len(schedule)}I", *schedule)
+
+
+@cache
+def _schedule_ints(chain: _Sha) -> Callable[..., list[int]]:
+    return on_ints(chain.schedule, 16, 32)
+
+
+class Sha1(_Sha):
+    initial, prepared_size = sha1.IV, 4 * 80
+
+    def traced(self, message: Bytes) -> Bytes:
+        return sha1.sha1(message)
+
+    def digest(self, message: bytes) -> bytes:
+        return hashlib.sha1(message, usedforsecurity=False).digest()
+
+    def schedule(self, block: list[Word]) -> list[Word]:
+        return sha1.schedule(block)
+
+    def absorb(self, state: list[Word], record: list[Word]) -> list[Word]:
+        return sha1.compress(state, sha1.schedule(record))
+
+    def absorb_prepared(self, state: list[Word], record: Bytes) -> list[Word]:
+        return sha1.compress(state, record.words(32, "little"))
+
+
+class Sha256(_Sha):
+    initial, prepared_size = sha256.IV, 4 * 64
+
+    def traced(self, message: Bytes) -> Bytes:
+        return sha256.sha256(message)
+
+    def digest(self, message: bytes) -> bytes:
+        return hashlib.sha256(message).digest()
+
+    def schedule(self, block: list[Word]) -> list[Word]:
+        w = list(block)
+        while len(w) < len(sha256.K):
+            w.append(sha256.next_word(w))
+        return [word + constant for word, constant in zip(w, sha256.K, strict=True)]
+
+    def absorb(self, state: list[Word], record: list[Word]) -> list[Word]:
+        return sha256.compress(state, record)
+
+    def absorb_prepared(self, state: list[Word], record: Bytes) -> list[Word]:
+        working = reduce(sha256.one_round, record.words(32, "little"), state)
+        return [old + new for old, new in zip(state, working, strict=True)]
+
+
+class Blake2b(Chain):
+    """A record is the block, the number of bytes up to its end, and whether it is the last."""
+
+    bits, block, record_size = 64, blake2b.BLOCK, blake2b.BLOCK + 16
+
+    @property
+    def initial(self) -> Sequence[int]:
+        return [int(word) for word in blake2b.initial_state(self.digest_size)]
+
+    def traced(self, message: Bytes) -> Bytes:
+        return blake2b.blake2b(message, self.digest_size)
+
+    def digest(self, message: bytes) -> bytes:
+        return hashlib.blake2b(message, digest_size=self.digest_size).digest()
+
+    def records(self, rest: bytes, absorbed: int) -> list[bytes]:
+        blocks = cut(rest, self.block)
+        return [
+            struct.pack("<128sQQ", block, absorbed + k * self.block + len(block), k == len(blocks) - 1)
+            for k, block in enumerate(blocks)
+        ]
+
+    def absorb(self, state: list[Word], record: list[Word]) -> list[Word]:
+        *m, length, last = record
+        return blake2b.compress(state, m, length, last)
+
+
+class Keccak(Chain):
+    """With the original padding."""
+
+    bits, least_padding, initial, padding = 64, 1, (0,) * 25, 0x01
+
+    @property
+    def block(self) -> int:  # type: ignore[override]
+        return keccak.STATE - 2 * self.digest_size
+
+    def traced(self, message: Bytes) -> Bytes:
+        return keccak.keccak(message, self.block, self.padding, self.digest_size)
+
+    def digest(self, message: bytes) -> bytes:
+        from Cryptodome.Hash.keccak import new
+
+        return new(data=message, digest_bytes=self.digest_size).digest()
+
+    def records(self, rest: bytes, absorbed: int) -> list[bytes]:
+        return cut(rest + keccak.pad(len(rest), self.block, self.padding), self.block)
+
+    def absorb(self, state: list[Word], record: list[Word]) -> list[Word]:
+        return keccak.permute(_mixed_in(state, record))
+
+    def absorb_flat(self, state: list[Word], record: list[Word]) -> list[Word]:
+        return reduce(lambda a, number: keccak.one_round(u64(number), a), range(24), _mixed_in(state, record))
+
+
+def _mixed_in(state: list[Word], record: list[Word]) -> list[Word]:
+    return [lane ^ word for lane, word in zip(state, record, strict=False)] + state[len(record) :]
+
+
+class Sha3(Keccak):
+    padding = 0x06
+
+    def digest(self, message: bytes) -> bytes:
+        return hashlib.new(f"sha3_{8 * self.digest_size}", message).digest()

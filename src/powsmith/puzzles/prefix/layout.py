@@ -1,0 +1,170 @@
+"""A message around a nonce, as a puzzle and its job's data. There are two layouts.
+
+`Chained`: the blocks before the nonce become a midstate on the host. The one or two that hold it are
+unrolled. Those after it are a counted loop. So a kernel depends on no length: only on the nonce's form, its
+place in a block, and whether more blocks follow.
+
+`Raw`: the data are the prefix and the suffix as they are. It serves any hash and needs no host, but every
+block is unrolled, and each pair of lengths has a kernel of its own.
+"""
+
+import struct
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from powsmith.compiler.loops import repeat
+from powsmith.compiler.message import Bytes
+from powsmith.compiler.words import Word, select
+from powsmith.puzzles.base import Attempt, Puzzle
+from powsmith.puzzles.prefix.chains import Chain
+from powsmith.puzzles.prefix.counter import GROWING_DIGITS, LANE_DIGITS, Counter, Growing
+
+MOST_RAW_BYTES = 2048  # Compiling takes time for each block.
+BRIEF_DIGITS = 8  # Fewer are all tried in less time than a kernel of their own takes to compile.
+
+
+class _Shape(NamedTuple):
+    """All that a chained kernel depends on."""
+
+    name: str
+    chain: Chain
+    digits: Counter | Growing
+    offset: int  # Of the nonce in its block.
+    held: int  # The blocks that it touches.
+    weight: int  # The bit length of the number of blocks that follow those.
+
+    @property
+    def state_size(self) -> int:
+        return len(self.chain.initial) * self.chain.bits // 8
+
+
+def _chained_hash(shape: _Shape, attempt: Attempt) -> Bytes:
+    """The data are the midstate, the nonce's records, three counts, and the prepared records."""
+    chain, data = shape.chain, attempt.data
+    size, present, further = data[-12:].words(32, "little")
+    if isinstance(shape.digits, Growing):
+        texts = shape.digits.traced(attempt, size)
+    else:
+        texts = [bytes(shape.digits.lead) + shape.digits.traced(attempt)]
+    overlays = [(bytes(shape.offset) + text + bytes(2 * chain.block)).blocks(chain.block) for text in texts]
+
+    state = chain.words(data[: shape.state_size])
+    for k, record in enumerate(data[shape.state_size : -12].blocks(chain.record_size)):
+        words = chain.words(record)
+        for overlay in overlays:
+            for place, digits in enumerate(chain.words(overlay[k])):
+                words[place] |= digits
+        after = chain.absorb(chain.between(state) if k else state, words)
+        if k and isinstance(shape.digits, Growing):  # While the nonce is short, the message may end sooner.
+            after = [select(k < present, new, old) for new, old in zip(after, state, strict=True)]
+        state = after
+
+    def absorb_further(index: Word, state: list[Word]) -> list[Word]:
+        start = len(data) // 4 + index * (chain.prepared_size // 4)
+        return chain.absorb_prepared(state, attempt.data_at(start, chain.prepared_size))
+
+    if shape.weight:
+        state = repeat(further, absorb_further, state)
+    return Bytes.of(state, chain.order)[: chain.digest_size]
+
+
+@lru_cache(maxsize=1024)
+def _chained_puzzle(shape: _Shape) -> Puzzle:
+    return Puzzle(
+        f"prefix-{shape.name}",
+        partial(_chained_hash, shape),
+        data_size=shape.state_size + shape.held * shape.chain.record_size + 12,
+        digest_size=shape.chain.digest_size,
+        nonces=10**LANE_DIGITS if isinstance(shape.digits, Growing) else shape.digits.rows_and_nonces[1],
+    )
+
+
+class Chained:
+    def __init__(self, name: str, chain: Chain, prefix: bytes, suffix: bytes) -> None:
+        self._name, self._chain, self._prefix, self._suffix = name, chain, prefix, suffix
+        self._start, self._offset = divmod(len(prefix), chain.block)
+        self._midstates: dict[Chain, bytes] = {}
+
+    def beyond(self, size: int) -> int:
+        """How much of a nonce of this size lies past the end of the block in which it starts."""
+        return max(0, self._offset + size - self._chain.block)
+
+    def blocks(self, size: int) -> int:
+        """From the nonce's first to the message's last."""
+        return self._chain.blocks(self._offset + size + len(self._suffix))
+
+    def _growing(self, size: int) -> Growing:
+        """One kernel serves all sizes, unless a block ends within them. Then there are two or three."""
+        room = self._chain.block - self._offset
+        if room >= max(size, BRIEF_DIGITS):
+            return Growing(min(room, GROWING_DIGITS))
+        if size >= max(room + LANE_DIGITS, BRIEF_DIGITS):
+            return Growing(GROWING_DIGITS, lanes_from=room)
+        return Growing(GROWING_DIGITS)
+
+    def laid_out(self, counter: Counter, origin: int, grows: bool) -> tuple[Puzzle, bytes]:
+        """If the nonce `grows`, the counter is an ascending one, and its kernel serves other sizes too."""
+        digits = self._growing(counter.size) if grows and counter.size <= GROWING_DIGITS else counter
+        widest = digits.width if isinstance(digits, Growing) else counter.size
+        held = 2 if self.beyond(widest) else 1
+        chain = self._chain.at(self._start, held)
+        if chain not in self._midstates:
+            self._midstates[chain] = chain.midstate(chain.earlier(self._prefix))
+
+        message = self._prefix + counter.encoded(origin) + self._suffix
+        records, further = chain.later(message, self._start, held)
+        goes_on = chain.goes_on(len(self._prefix) + widest + len(self._suffix), self._start, held)
+        weight = max(1, len(further).bit_length()) if goes_on else 0
+        data = [
+            self._midstates[chain],
+            b"".join(records).ljust(held * chain.record_size, b"\0"),
+            struct.pack("<3I", counter.size, len(records), len(further)),
+            *further,
+        ]
+        return _chained_puzzle(_Shape(self._name, chain, digits, self._offset, held, weight)), b"".join(data)
+
+
+Function = Callable[[Bytes], Bytes]
+
+
+def _raw_hash(function: Function, counter: Counter, before: int, attempt: Attempt) -> Bytes:
+    return function(attempt.data[:before] + counter.traced(attempt) + attempt.data[before:])
+
+
+@lru_cache(maxsize=1024)
+def _raw_puzzle(
+    name: str, function: Function, digest_size: int, counter: Counter, before: int, after: int
+) -> Puzzle:
+    return Puzzle(
+        f"prefix-{name}",
+        partial(_raw_hash, function, counter, before),
+        data_size=before + after,
+        digest_size=digest_size,
+        nonces=counter.rows_and_nonces[1],
+    )
+
+
+class Raw:
+    def __init__(self, name: str, function: Function, digest_size: int, prefix: bytes, suffix: bytes) -> None:
+        if len(prefix) + len(suffix) > MOST_RAW_BYTES:
+            raise ValueError(
+                f"a raw job, or one with a hash of your own, is compiled for its lengths: the prefix and "
+                f"the suffix may have {MOST_RAW_BYTES} bytes together, not {len(prefix) + len(suffix)}"
+            )
+        self._puzzle, self._prefix, self._suffix = (
+            partial(_raw_puzzle, name, function, digest_size),
+            prefix,
+            suffix,
+        )
+
+    def beyond(self, size: int) -> int:
+        """Its blocks are not known, so all sizes count as alike."""
+        return 0
+
+    def blocks(self, size: int) -> int:
+        return 1
+
+    def laid_out(self, counter: Counter, origin: int, grows: bool) -> tuple[Puzzle, bytes]:
+        before = self._prefix + counter.encoded(origin)[: counter.lead]
+        return self._puzzle(counter, len(before), len(self._suffix)), before + self._suffix
