@@ -5,16 +5,20 @@ import contextlib
 import http.client
 import itertools
 import os
+import sqlite3
 import statistics
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import psutil
 
 from benchmarks import Figure
+from powsmith.nano.server import store
 from tests.nano.facts import IMPOSSIBLE, ROOT_A, TRIVIAL
-from tests.nano.serving import Server, post_bytes, serving
+from tests.nano.serving import Server, post_bytes, serving, unfinished_headers
 
 RECEIVE = "fffffe0000000000"
 
@@ -129,7 +133,34 @@ def _endurance(server: Server) -> Iterator[Figure]:
     yield Figure("load when idle", process.cpu_percent(2), "% of a core")
 
 
+def _stalling(server: Server) -> Figure:
+    memory = psutil.Process(server.process.pid).memory_info
+    before = memory().rss
+    with server.stalled(2000, unfinished_headers(32)):
+        _load(server, _generate(TRIVIAL), 1, 1)  # Real requests are answered, and by now all has been read.
+        growth = (memory().rss - before) / 2**20
+    return Figure("memory for 2,000 unfinished headers", growth, "MiB", "each just within the limit")
+
+
+def fill_store(folder: str, count: int) -> None:
+    """Precache trivial work, which is stored like any other."""
+    with serving("--state-dir", folder) as server:
+        for _ in range(count // 500):
+            server.call(
+                "work_precache", hashes=[os.urandom(32).hex() for _ in range(500)], difficulty=TRIVIAL
+            )
+    with contextlib.closing(sqlite3.connect(Path(folder, store.FILE))) as stored:
+        if stored.execute("SELECT count(*) FROM results").fetchone() != (count,):
+            raise RuntimeError("the store was not filled")
+
+
 def run(device: str) -> Iterator[Figure]:
-    with serving(devices=("--device", device)) as server:
-        yield from _speed(server)
-        yield from _endurance(server)
+    with tempfile.TemporaryDirectory() as folder:
+        fill_store(folder, 50_000)
+        with serving("--no-persist", devices=("--device", device)) as server:  # It also tunes the kernel.
+            yield _stalling(server)
+        started = time.perf_counter()
+        with serving("--state-dir", folder, devices=("--device", device)) as server:
+            yield Figure("start with 50,000 stored results", time.perf_counter() - started, "s")
+            yield from _speed(server)
+            yield from _endurance(server)

@@ -3,6 +3,11 @@ import pytest
 from tests.nano.serving import serving
 
 
+@pytest.fixture(autouse=True)
+def _own_state(monkeypatch, tmp_path):
+    monkeypatch.setenv("POWSMITH_NANO_STATE_DIR", str(tmp_path / "state"))
+
+
 @pytest.fixture(scope="module")
 def module_server():
     with serving() as server:

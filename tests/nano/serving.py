@@ -85,6 +85,12 @@ class Server:
         lines = self.request("GET", "/metrics")[2].decode().splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"powsmith_{name}"))
 
+    def status(self):
+        return self.call("status")[1]
+
+    def await_line(self, words):
+        wait_until(lambda: words in self.log)
+
     def await_searches(self, count):
         wait_until(lambda: self.metric("nano_searches") == count)
 
@@ -94,9 +100,10 @@ def serving(*options, listen=("-l", "127.0.0.1:0"), devices=("-c", "1"), env=Non
     with tempfile.TemporaryDirectory() as directory:
         log_path = Path(directory) / "log"
         command = [*POWSMITH, "nano", "serve", *listen, *devices, *map(str, options)]
+        env = {"POWSMITH_NANO_STATE_DIR": directory} | (env or {})
         with (
             log_path.open("wb") as log,
-            subprocess.Popen(command, stderr=log, env=os.environ | (env or {})) as process,
+            subprocess.Popen(command, stderr=log, env=os.environ | env) as process,
         ):
             try:
                 yield Server(process, log_path)

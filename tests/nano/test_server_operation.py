@@ -1,6 +1,7 @@
 """The server as an operator meets it: options, access, bad clients, metrics and shutdown."""
 
 import json
+import re
 import signal
 import socket
 import sys
@@ -8,8 +9,7 @@ import sys
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from powsmith.cli.nano_serve import opencl_name
-from tests.nano.facts import EASY, IMPOSSIBLE, ROOT_A, ROOT_B, solves
+from tests.nano.facts import EASY, IMPOSSIBLE, ROOT_A, ROOT_B, WORK_A, solves
 from tests.nano.serving import post_bytes, read_reply, serving
 from tests.support import run, wait_until
 
@@ -75,6 +75,41 @@ def test_the_originals_flags_a_token_from_the_environment_and_every_origin():
         assert "status" not in server.log
 
 
+def test_local_files_may_be_allowed_and_the_log_says_how():
+    with serving("--allow-origin", "null", "--allow-origin", "file://") as server:
+        origins = ("null", "file://", WALLET)
+        assert [server.call("status", {"Origin": origin})[0] for origin in origins] == [200, 200, 403]
+        server.await_line(f"Origin not allowed (Allow it with --allow-origin {WALLET})")
+        assert "warning: any web site" in server.log
+
+
+def test_version():
+    assert run("nano", "serve", "--version").stdout == run("--version").stdout != ""
+
+
+def test_the_log_tells_what_happened_and_nothing_else():
+    with serving() as server:
+        for path in "/health", "/metrics":
+            server.request("GET", path)
+        server.call("status")
+        server.call("work_validate", hash=ROOT_A, work=WORK_A, difficulty="receive")
+        server.call("work_validate", hash=ROOT_A, work=WORK_A)
+        server.call("work_validate", hash=ROOT_B, work=WORK_A)
+        server.call("work_precache", hash=ROOT_A, difficulty=EASY)
+        server.await_searches(0)
+        server.call("work_generate", hash=ROOT_A, difficulty=EASY)
+        server.await_line("work_generate")
+        lines = server.log.partition("listening on")[2].splitlines()[1:]
+    assert sorted(re.sub(r"(,| after) [\d.]+ m?s$", "", line[20:]) for line in lines) == [
+        f"127.0.0.1 work_generate {ROOT_A} {EASY}: cached",
+        f"127.0.0.1 work_precache {ROOT_A} {EASY}: 1 queued, 0 cached",
+        f"127.0.0.1 work_validate {ROOT_A}: enough only to receive",
+        f"127.0.0.1 work_validate {ROOT_A}: valid",
+        f"127.0.0.1 work_validate {ROOT_B}: invalid",
+        f"precache {ROOT_A} {EASY}: found",
+    ]
+
+
 def test_by_default_both_loopback_addresses_answer():
     try:
         for host, family in [("127.0.0.1", socket.AF_INET), ("::1", socket.AF_INET6)]:
@@ -98,6 +133,11 @@ def test_the_nodes_spelling_of_an_ipv4_address():
     [
         (["-l", "nowhere"], {}, "not an address"),
         (["-g", "0"], {}, "PLATFORM:DEVICE"),
+        (["--gpu", "0:0", "1"], {}, "such as 0:0, not '1'"),
+        (["7076"], {}, "'7076' follows no option"),
+        (["--token-file", "nowhere"], {}, "cannot read the token from nowhere"),
+        ([], {"POWSMITH_NANO_MAX_QUEUE": "0"}, "POWSMITH_NANO_MAX_QUEUE: Expected `int` >= 1"),
+        ([], {"POWSMITH_NANO_TOKEN_FILE": ""}, "POWSMITH_NANO_TOKEN_FILE is empty"),
         (["--allow-origin", "wallet.example"], {}, "not an origin"),
         (["--timeout", "0"], {}, "--timeout"),
         (["--network", "x"], {}, "unknown network"),
@@ -112,8 +152,7 @@ def test_a_bad_option_is_one_line(options, env, cause):
 
 
 def test_the_originals_gpu_is_an_opencl_device():
-    assert [opencl_name(gpu) for gpu in ("0:1", "2:0:1048576")] == ["opencl:0.1", "opencl:2.0"]
-    result = run("nano", "serve", "-l", "127.0.0.1:0", "-g", "97:98:1048576")
+    result = run("nano", "serve", "-l", "127.0.0.1:0", "-g", "97:98:1048576", "97:99")
     assert result.returncode in (1, 2)  # There is no OpenCL here, or no such device.
     assert "opencl" in result.stderr
 
@@ -150,11 +189,11 @@ def test_metrics_and_the_log_follow_requests(server):
     samples = {
         (each.name, *each.labels.values()): each.value for family in families for each in family.samples
     }
-    assert samples["powsmith_nano_requests_total", "work_generate"] == 1
+    assert samples["powsmith_nano_requests_total", "work_generate"] == 2
     assert samples["powsmith_nano_errors_total", "Bad block hash"] == 1
     assert samples["powsmith_nano_work_seconds_count",] == 1
     assert samples["powsmith_hashes_total", "cpu"] > 0
-    wait_until(lambda: "other: Bad block hash" in server.log)
+    wait_until(lambda: "work_generate: Bad block hash (Expecting a hex string)" in server.log)
     assert f"127.0.0.1 work_generate {ROOT_A} {EASY}: ok" in server.log
 
 

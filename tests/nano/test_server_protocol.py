@@ -99,10 +99,13 @@ def test_benchmark(server, count):
 
 
 def test_an_idle_servers_status_and_an_unknown_cancel(server):
-    assert server.call("status") == (200, {"queue_size": "0", "generating": "0"})
+    status = server.status()
+    assert all(status.pop(name).isdigit() for name in ("hashes_per_second", "cache_entries", "cache_hits"))
+    assert status == {"queue_size": "0", "generating": "0", "devices": "cpu", "precaching": "0"}
     assert server.call("work_cancel", hash=ROOT_B) == (200, {})
 
 
+PRECACHE = {"action": "work_precache"}
 NOT_U64 = "Threshold not a valid unsigned long (u64). Example: 'ffffffc000000000'"
 SUPPORTED = "Supported commands: work_generate, work_cancel, work_validate, benchmark, status"
 
@@ -133,6 +136,8 @@ SUPPORTED = "Supported commands: work_generate, work_cancel, work_validate, benc
             ({"action": "benchmark", "count": bad}, MALFORMED, "Expecting a positive number for count")
             for bad in (0, "-1", 1.5, "x", True)
         ],
+        (PRECACHE | {"hashes": ROOT_A}, "Bad block hash", "Expecting an array of hex strings for hashes"),
+        (PRECACHE | {"hashes": [ROOT_B, 7]}, "Bad block hash", "hashes[1]: Expecting a hex string"),
         ({"version": "work_2"}, "Bad work version", None),
         ({"block": FIRST_BLOCK}, "Root mismatch for block", None),
         ({"block": "{"}, "Block is invalid", "Expecting a block with a valid previous or account"),

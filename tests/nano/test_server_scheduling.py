@@ -37,7 +37,7 @@ def wait_for(server, root, difficulty=IMPOSSIBLE):
 
 def test_callers_of_one_root_share_a_search_and_a_cancel_ends_them_all(server, root):
     leaver, *stayers = (wait_for(server, spelt) for spelt in (root, root, root.lower(), f"0x{root}"))
-    assert server.call("status")[1] == {"queue_size": "0", "generating": "1"}
+    assert server.status().items() >= {"queue_size": "0", "generating": "1"}.items()
     leaver.close()
     wait_until(lambda: f"{root} {IMPOSSIBLE}: Hung up" in server.log)
     assert server.metric("nano_searches") == 1
@@ -75,7 +75,7 @@ def test_easy_work_passes_many_impossible_searches(server, root):
         for other in numbered_roots(100):
             callers.enter_context(server.begin("work_generate", hash=other, difficulty=IMPOSSIBLE))
         server.await_searches(100)
-        assert server.call("status")[1] == {"queue_size": "99", "generating": "1"}
+        assert server.status().items() >= {"queue_size": "99", "generating": "1"}.items()
         assert solves(root, server.call("work_generate", hash=root, difficulty=EASY)[1]["work"], EASY)
 
 
@@ -111,6 +111,23 @@ def test_precached_work_is_answered_from_the_cache(server, root):
     hits = server.metric("nano_cache_hits_total")
     assert solves(root, server.call("work_generate", hash=root, difficulty=EASY)[1]["work"], EASY)
     assert server.metric("nano_cache_hits_total") == hits + 1
+
+
+def test_a_batch_is_precached_whole_or_not_at_all():
+    roots = numbered_roots(41)
+    with serving("--max-queue", 40) as server:
+        assert server.call("work_precache", hashes=roots, difficulty=EASY)[1]["error"] == "Queue is full"
+        assert server.status()["precaching"] == "0"
+        assert server.call("work_precache", hashes=roots[:40] * 2, difficulty=EASY) == (200, {})
+        server.await_searches(0)
+        for root in roots:
+            assert solves(root, server.call("work_generate", hash=root, difficulty=EASY)[1]["work"], EASY)
+        assert server.status().items() >= {"cache_entries": "41", "cache_hits": "40"}.items()
+
+
+def test_status_gives_the_rate(server, root):
+    with wait_for(server, root):
+        wait_until(lambda: int(server.status()["hashes_per_second"]) > 100_000)
 
 
 def test_a_precache_waits_for_idleness_until_somebody_asks_for_it(server, root):
@@ -158,3 +175,12 @@ def test_the_limit_on_the_wait(root):
         assert (status, reply["error"]) == (200, "Timed out")
         server.await_searches(0)
         await_no_hashing(server)
+        server.await_line(f"warning: precache {root} {IMPOSSIBLE}: given up")
+
+
+def test_an_ordinary_precache_outlasts_the_limit_on_the_wait():
+    with serving("--timeout", 0.05) as server:
+        server.call("work_precache", hashes=numbered_roots(200))
+        time.sleep(0.2)
+        status = server.status()
+        assert int(status["precaching"]) + int(status["cache_entries"]) == 200

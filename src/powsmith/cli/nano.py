@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from powsmith import nano
-from powsmith.cli.nano_serve import Network, serve
+from powsmith.cli.nano_serve import EXAMPLES, NETWORK, serve
 from powsmith.cli.options import Devices, Json, Threads, duration, option, print_json
 from powsmith.errors import PowsmithError
 from powsmith.nano.difficulty import number
@@ -23,6 +23,7 @@ app.add_typer(group)
 
 _ROOT = "The previous block's hash, the account's address for its first block, or a block or reply as JSON."
 _SAMPLE = "718CC2121C3E641059BC1C2CFC45666C99E8AE922F7A807B7D07B62C995D79E2"
+Network = Annotated[str, NETWORK]
 Difficulty = Annotated[
     str,
     option(
@@ -145,12 +146,7 @@ def validate(
         raise typer.Exit(1)
 
 
-group.command(
-    epilog="""
-    powsmith nano serve -l 127.0.0.1:7077
-    powsmith nano serve --network banano --allow-origin https://wallet.example
-    """
-)(serve)
+group.command(epilog=EXAMPLES, context_settings={"allow_extra_args": True})(serve)
 
 
 @group.command(epilog="powsmith nano web nano-work")

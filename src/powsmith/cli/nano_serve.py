@@ -1,116 +1,131 @@
-"""`powsmith nano serve`: the work server's options, nano-work-server's among them."""
+"""`powsmith nano serve`: the work server's flags, nano-work-server's among them."""
 
 import gc
 import logging
-import math
 import os
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from powsmith.cli.options import Devices, Threads, open_engine, option
+from powsmith.cli.options import Devices, Threads, Version, duration, open_engine, option
 from powsmith.nano import NETWORKS, threshold
 from powsmith.puzzles import nano as puzzle
 from powsmith.text import printable
 
 log = logging.getLogger(__name__)
 
-TOKEN_VARIABLE = "POWSMITH_NANO_TOKEN"
-MAX_TOKEN_FILE = 8 << 10
+NETWORK = option("NAME", f"{', '.join(NETWORKS)}. Default: nano.", "--network", suggest=NETWORKS)
+_ACCESS, _LIMITS, _CACHE, _ORIGINAL = "Access", "Limits", "The cache", "As in nano-work-server"
 
-Network = Annotated[
-    str, option("NAME", f"{', '.join(NETWORKS)}. Default: nano.", "--network", suggest=NETWORKS)
-]
-
-
-def opencl_name(gpu: str) -> str:
-    match = re.fullmatch(r"(\d+):(\d+)(:\d+)?", gpu.strip(), re.ASCII)
-    if not match:
-        raise ValueError(f"--gpu takes PLATFORM:DEVICE[:THREADS], such as 0:0, not '{printable(gpu, 40)}'")
-    return f"opencl:{int(match[1])}.{int(match[2])}"
-
-
-def _token(file: Path | None) -> str | None:
-    """An empty token is kept, so that it is refused rather than leaving the server open."""
-    from powsmith.net import read_text
-
-    token = read_text(file, MAX_TOKEN_FILE) if file else os.environ.get(TOKEN_VARIABLE)
-    return token and token.strip()
+EXAMPLES = """
+    powsmith nano serve -l 127.0.0.1:7077
+    powsmith nano serve --network banano --allow-origin https://wallet.example
+    POWSMITH_NANO_TIMEOUT=2m powsmith nano serve --config server.toml
+"""
 
 
 def serve(
-    listen: Annotated[
+    context: typer.Context,
+    network: Annotated[str | None, NETWORK] = None,
+    config: Annotated[Path | None, option("FILE", "A TOML file of these options.")] = None,
+    quiet: Annotated[
+        bool | None, option(None, "Log no line for each request.", "--quiet/--no-quiet", "-q")
+    ] = None,
+    version: Version = False,
+    listen_address: Annotated[
         list[str] | None,
-        typer.Option(
+        option(
+            "HOST:PORT",
+            "Repeatable. Default: 127.0.0.1:7076 and [::1]:7076.",
             "--listen-address",
             "-l",
-            metavar="HOST:PORT",
-            help="Repeatable. Default: 127.0.0.1:7076 and [::1]:7076.",
+            subject=_ACCESS,
         ),
     ] = None,
-    network: Network = "nano",
-    device: Devices = None,
-    threads: Threads = None,
     token_file: Annotated[
-        Path | None,
-        typer.Option(
-            exists=True, dir_okay=False, help=f"Require this file's bearer token. Default: ${TOKEN_VARIABLE}."
-        ),
+        str | None,
+        option("FILE", "Require this file's bearer token. Or set POWSMITH_NANO_TOKEN.", subject=_ACCESS),
     ] = None,
     allow_origin: Annotated[
         list[str] | None,
-        typer.Option(metavar="ORIGIN", help="Let web pages from ORIGIN call; * for all. Repeatable."),
+        option("ORIGIN", "Let web pages from ORIGIN call; * for all. Repeatable.", subject=_ACCESS),
     ] = None,
+    device: Devices = None,
+    threads: Threads = None,
     max_difficulty: Annotated[
-        str | None, typer.Option(metavar="D", help="Refuse harder work: send, receive, or hex.")
+        str | None,
+        option(
+            "D", "Refuse harder work: send, receive, or hex.", subject=_LIMITS, suggest=["send", "receive"]
+        ),
     ] = None,
-    max_queue: Annotated[int, typer.Option(min=1, metavar="N", help="Most roots waited for at once.")] = 4096,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Longest wait for one work.")] = 600,
-    cache_size: Annotated[int, typer.Option(min=0, metavar="N", help="Results kept.")] = 50_000,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Log no line for each request.")] = False,
+    max_queue: Annotated[
+        int | None, option("N", "Most roots waited for, and most precaching. Default: 4096.", subject=_LIMITS)
+    ] = None,
+    timeout: Annotated[
+        float | None, duration("Longest wait for one work. Default: 10m.", subject=_LIMITS)
+    ] = None,
+    cache_size: Annotated[int | None, option("N", "Results kept. Default: 50000.", subject=_CACHE)] = None,
+    state_dir: Annotated[
+        str | None, option("DIR", "Where they are stored. Default: your state folder.", subject=_CACHE)
+    ] = None,
+    persist: Annotated[
+        bool | None, option(None, "Keep work and precaches over a restart. Default: on.", subject=_CACHE)
+    ] = None,
     cpu_threads: Annotated[
-        int,
-        typer.Option("--cpu-threads", "-c", min=0, metavar="N", help="Short for --device cpu --threads N."),
-    ] = 0,
+        int | None,
+        option("N", "Short for --device cpu --threads N.", "--cpu-threads", "-c", subject=_ORIGINAL),
+    ] = None,
     gpu: Annotated[
         list[str] | None,
-        typer.Option(
+        option(
+            "PLATFORM:DEVICE[:THREADS]...",
+            "Use these OpenCL devices. THREADS is ignored: launches are tuned.",
             "--gpu",
             "-g",
-            metavar="PLATFORM:DEVICE[:THREADS]",
-            help="Use this OpenCL device. Repeatable. THREADS is ignored: launches are tuned.",
+            subject=_ORIGINAL,
         ),
     ] = None,
     gpu_local_work_size: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Ignored: launches are tuned.")
+        int | None, option("N", "Ignored: launches are tuned.", subject=_ORIGINAL)
     ] = None,
     shuffle: Annotated[
-        bool, typer.Option("--shuffle", help="Ignored: searches run together and end in random order.")
-    ] = False,
+        bool | None,
+        option(
+            None, "Ignored: searches run together and end in random order.", "--shuffle", subject=_ORIGINAL
+        ),
+    ] = None,
 ) -> None:
-    """Serve work over HTTP, in place of nano-work-server."""
+    """Serve work over HTTP, in place of nano-work-server.
+
+    Each option may also be a variable, such as POWSMITH_NANO_MAX_QUEUE, or a key of the TOML file, such as
+    max-queue. A flag overrides a variable, and a variable the file.
+    """
     from powsmith.nano import server
     from powsmith.net import log_to_stderr, parse_address, run_until_stopped
 
-    if not 0 < timeout < math.inf:
-        raise ValueError(f"--timeout must be a positive number of seconds, not {timeout:g}")
-    addresses = [parse_address(address) for address in listen or []]
-    protocol = server.Protocol(
-        network, None if max_difficulty is None else threshold(max_difficulty, network)
+    if context.args and not gpu:  # As in the original, one --gpu may have several values.
+        raise ValueError(f"'{printable(context.args[0], 40)}' follows no option: see powsmith nano serve -h")
+    flags = {name: value for name, value in context.params.items() if name not in ("config", "version")}
+    settings = server.load_settings(flags | {"gpu": [*(gpu or []), *context.args]}, os.environ, config)
+    addresses = [parse_address(str(address)) for address in settings.listen_address]
+    hardest = (
+        None if settings.max_difficulty is None else threshold(settings.max_difficulty, settings.network)
     )
-    access = server.Access(_token(token_file), allow_origin or [])
-    limits = server.Limits(max_queue, timeout, cache_size)
-    names = [*(device or []), *map(opencl_name, gpu or []), *(["cpu"] if cpu_threads else [])]
+    protocol = server.Protocol(settings.network, hardest)
+    access = server.Access(settings.read_token(), settings.allow_origin)
+    limits = server.Limits(settings.max_queue, settings.timeout, settings.cache_size)
 
     log_to_stderr()
-    if quiet:
-        logging.getLogger(server.service.__name__).setLevel(logging.WARNING)
-    with open_engine(list(dict.fromkeys(names)), cpu_threads or threads) as engine:
-        engine.warm(puzzle.job(bytes(32), threshold("send", network)))
+    if settings.quiet:
+        for module in server.service, server.scheduler:
+            module.log.setLevel(logging.WARNING)
+    with open_engine(list(settings.device), settings.threads) as engine:
+        engine.warm(puzzle.job(bytes(32), threshold("send", settings.network)))
         for used in engine.stats():
             log.info("%s: %s", used.name, used.retired or used.description)
         gc.freeze()  # A full collection would otherwise walk all of start-up, and stall every caller.
-        signal = run_until_stopped(lambda: server.serve(engine, addresses, protocol, access, limits))
+        signal = run_until_stopped(
+            lambda: server.serve(engine, addresses, protocol, access, limits, settings.state_folder())
+        )
     log.info("stopped by %s", signal and signal.name)

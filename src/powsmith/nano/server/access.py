@@ -11,15 +11,15 @@ from powsmith.text import printable
 
 def _origin(text: str) -> str:
     """An origin as a browser spells it: lower case, with no default port and no slash."""
-    if text == "*":
-        return text
+    if (spelt := text.strip().lower()) in ("*", "null", "file://"):  # Local files have the last two.
+        return spelt
     try:
-        url = URL(text.strip().lower())
+        url = URL(spelt)
         if url.path in ("", "/") and "*" not in text:
             return str(url.origin())
     except ValueError:
         pass
-    raise ValueError(f"'{printable(text, 80)}' is not an origin such as https://wallet.example, or *")
+    raise ValueError(f"'{printable(text, 80)}' is not an origin such as https://wallet.example, null or *")
 
 
 class Access:
@@ -32,6 +32,11 @@ class Access:
     @property
     def needs_token(self) -> bool:
         return self._token is not None
+
+    @property
+    def open_to_every_site(self) -> bool:
+        """Any site can give a frame of its own the origin `null`."""
+        return not self.needs_token and bool(self._origins & {"*", "null"})
 
     def check_origin(self, origin: str) -> None:
         """Refuse a page from elsewhere.

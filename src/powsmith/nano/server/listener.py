@@ -1,14 +1,17 @@
-"""The server's life, from binding its sockets to the last reply at shutdown."""
+"""The server's life, from opening its store to the last reply at shutdown."""
 
-import asyncio
+import contextlib
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 from powsmith.engine import Engine
 from powsmith.nano.server.access import Access
+from powsmith.nano.server.cache import Cache
 from powsmith.nano.server.rpc import Protocol
 from powsmith.nano.server.scheduler import Limits, Scheduler
 from powsmith.nano.server.service import Service
+from powsmith.nano.server.store import Store
 from powsmith.net import Address, http
 
 log = logging.getLogger(__name__)
@@ -18,20 +21,33 @@ SPARE_CONNECTIONS = 4096  # Beside one for each root in the queue.
 
 
 async def serve(
-    engine: Engine, addresses: Sequence[Address], protocol: Protocol, access: Access, limits: Limits
+    engine: Engine,
+    addresses: Sequence[Address],
+    protocol: Protocol,
+    access: Access,
+    limits: Limits,
+    state: Path | None = None,
 ) -> None:
     """Serve until cancelled. With no address, listen on both loopback addresses."""
-    scheduler = Scheduler(engine, limits)
-    async with http.serving(
-        Service(engine, scheduler, protocol, access).handle,
-        addresses or [Address("127.0.0.1", PORT)],
-        optional=[] if addresses else [Address("::1", PORT)],
-        exposes=None if access.needs_token else "use the devices: there is no token",
-        max_connections=limits.queue + SPARE_CONNECTIONS,
-        idle_seconds=http.IDLE_SECONDS,
-    ) as bound:
-        log.info("listening on %s", " and ".join(f"http://{address}" for address in bound))
-        try:
-            await asyncio.Event().wait()
-        finally:
-            scheduler.close()
+    if access.open_to_every_site:
+        log.warning("any web site that a browser here opens can use the devices: there is no token")
+    with contextlib.closing(Store(state, limits.cache)) as store:
+        results, pending = store.load(limits.cache, limits.queue)
+        pending = [(root, threshold) for root, threshold in pending if protocol.allows(threshold)]
+        if store.path and not store.trouble:
+            log.info("%s: %d results, %d precaches to finish", store.path, len(results), len(pending))
+        scheduler = Scheduler(engine, limits, Cache(limits.cache, store, results), store)
+        service = Service(engine, scheduler, store, protocol, access)
+        async with http.serving(
+            service.handle,
+            addresses or [Address("127.0.0.1", PORT)],
+            optional=[] if addresses else [Address("::1", PORT)],
+            exposes=None if access.needs_token else "use the devices: there is no token",
+            max_connections=limits.queue + SPARE_CONNECTIONS,
+            idle_seconds=http.IDLE_SECONDS,
+        ) as bound:
+            with contextlib.closing(scheduler):
+                for root, threshold in pending:
+                    scheduler.precache([root], threshold)
+                log.info("listening on %s", " and ".join(f"http://{address}" for address in bound))
+                await service.status.keep_sampling()

@@ -6,14 +6,15 @@ come from the node's own RPC. An error's text never quotes the request.
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import msgspec
 
 from powsmith.nano.difficulty import from_multiplier, network_named, to_multiplier
+from powsmith.nano.difficulty import threshold as threshold_named
 from powsmith.nano.roots import block_root
 from powsmith.puzzles import nano as puzzle
-from powsmith.text import hex_bytes, hex_number
+from powsmith.text import hex_bytes
 
 Reply: TypeAlias = dict[str, str]
 
@@ -24,6 +25,8 @@ class Refusal(Exception):
     A node counts a peer as failed only on HTTP 200 without work; it ignores any other status and keeps
     waiting. So a sound request that gets no work is refused with 200.
     """
+
+    action = "other"  # Or the known action that the request named.
 
     def __init__(self, status: int, error: str, hint: str | None = None) -> None:
         super().__init__(error)
@@ -41,7 +44,7 @@ class Generate:
 @dataclass(slots=True)
 class Precache:
     action = "work_precache"
-    root: bytes
+    roots: list[bytes]
     threshold: int
 
 
@@ -72,6 +75,7 @@ class Status:
 
 
 Command: TypeAlias = Generate | Precache | Cancel | Validate | Benchmark | Status
+_ACTIONS = [command.action for command in get_args(Command)]
 
 
 class _Fields(msgspec.Struct):
@@ -79,6 +83,7 @@ class _Fields(msgspec.Struct):
 
     action: Any = None
     hash: Any = None
+    hashes: Any = None
     work: Any = None
     difficulty: Any = None
     multiplier: Any = None
@@ -95,11 +100,11 @@ def _bad_hash(hint: str) -> Refusal:
     return Refusal(400, "Bad block hash", hint)
 
 
-def _hash(fields: _Fields) -> bytes:
-    if fields.hash is None:
+def _hash(field: Any) -> bytes:
+    if field is None:
         raise _malformed("Hash field missing")
     try:
-        root = hex_bytes(fields.hash, "hash")
+        root = hex_bytes(field, "hash")
     except ValueError:
         raise _bad_hash("Expecting a hex string") from None
     if not root:
@@ -111,14 +116,28 @@ def _hash(fields: _Fields) -> bytes:
 
 def _root(fields: _Fields) -> bytes:
     if fields.block is None:
-        return _hash(fields)
+        return _hash(fields.hash)
     try:
         root = block_root(fields.block)
     except ValueError:
         raise Refusal(400, "Block is invalid", "Expecting a block with a valid previous or account") from None
-    if fields.hash is not None and _hash(fields) != root:
+    if fields.hash is not None and _hash(fields.hash) != root:
         raise Refusal(400, "Root mismatch for block")
     return root
+
+
+def _roots(fields: _Fields) -> list[bytes]:
+    if fields.hashes is None:
+        return [_root(fields)]
+    if not isinstance(fields.hashes, list):
+        raise _bad_hash("Expecting an array of hex strings for hashes")
+    roots = [] if fields.hash is None and fields.block is None else [_root(fields)]
+    for index, field in enumerate(fields.hashes):
+        try:
+            roots.append(_hash(field))
+        except Refusal as refusal:
+            raise _bad_hash(f"hashes[{index}]: {refusal.reply['hint']}") from None
+    return list(dict.fromkeys(roots))
 
 
 def _work(fields: _Fields) -> int:
@@ -135,12 +154,12 @@ def _work(fields: _Fields) -> int:
     return int.from_bytes(work, "big")
 
 
-def _difficulty(fields: _Fields) -> int:
+def _difficulty(fields: _Fields, network: str) -> int:
     # Not a JSON number: JavaScript would already have rounded it to 53 bits.
     if not isinstance(fields.difficulty, str):
         raise _malformed("Expecting a hex string for difficulty")
     try:
-        return hex_number(fields.difficulty, "difficulty", 64)
+        return threshold_named(fields.difficulty, network)
     except ValueError:
         raise _malformed("Threshold not a valid unsigned long (u64). Example: 'ffffffc000000000'") from None
 
@@ -181,13 +200,21 @@ class Protocol:
         except (ValueError, RecursionError):
             raise _malformed() from None
         fields = msgspec.convert(request, _Fields) if isinstance(request, dict) else _Fields()
+        try:
+            return self._command(fields)
+        except Refusal as refusal:
+            if fields.action in _ACTIONS:
+                refusal.action = fields.action
+            raise
+
+    def _command(self, fields: _Fields) -> Command:
         if fields.version not in (None, "work_1"):
             raise Refusal(400, "Bad work version")
         match fields.action:
             case Generate.action:
                 return Generate(_root(fields), self._threshold_to_search(fields))
             case Precache.action:
-                return Precache(_root(fields), self._threshold_to_search(fields))
+                return Precache(_roots(fields), self._threshold_to_search(fields))
             case Cancel.action:
                 return Cancel(_root(fields))
             case Validate.action:
@@ -206,7 +233,7 @@ class Protocol:
         )
 
     def _threshold(self, fields: _Fields) -> int:
-        threshold = self._levels.send if fields.difficulty is None else _difficulty(fields)
+        threshold = self._levels.send if fields.difficulty is None else _difficulty(fields, self._network)
         if fields.multiplier is None:
             return threshold
         try:
@@ -214,9 +241,12 @@ class Protocol:
         except ValueError:
             raise _malformed("Expecting a positive number for multiplier") from None
 
+    def allows(self, threshold: int) -> bool:
+        return self._max_threshold is None or threshold <= self._max_threshold
+
     def _threshold_to_search(self, fields: _Fields) -> int:
         threshold = self._threshold(fields)
-        if self._max_threshold is not None and threshold > self._max_threshold:
+        if not self.allows(threshold):
             raise Refusal(
                 200,
                 "Difficulty above config limit or below publish threshold",
@@ -252,8 +282,3 @@ class Protocol:
             "average": str(duration // command.count),
             "hint": "Times in milliseconds",
         }
-
-    @staticmethod
-    def status(searches: int) -> Reply:
-        """The original leaves its one running job out of `queue_size`."""
-        return {"queue_size": str(max(searches - 1, 0)), "generating": _flag(searches)}

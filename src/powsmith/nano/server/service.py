@@ -17,13 +17,17 @@ from powsmith.nano.server import rpc
 from powsmith.nano.server.access import Access
 from powsmith.nano.server.rpc import Refusal, Reply
 from powsmith.nano.server.scheduler import FAILED, Scheduler
+from powsmith.nano.server.status import Status
+from powsmith.nano.server.store import Store
 from powsmith.net import TooLarge, read_body
+from powsmith.text import printable
 
 log = logging.getLogger(__name__)
 
 MAX_BODY = 64 * 1024  # A request that carries a whole block is about 1 KiB.
 BODY_SECONDS = 10
 
+_POLLS = ("health", "metrics", "preflight", "status")  # They reach the log only when they fail.
 _WAIT_BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST",
@@ -60,16 +64,28 @@ async def _body(request: web.BaseRequest) -> bytes:
 
 def _subject(command: rpc.Command | None) -> str:
     match command:
-        case rpc.Generate() | rpc.Precache():
-            return f" {command.root.hex().upper()} {command.threshold:016x}"
+        case rpc.Generate(root, threshold) | rpc.Precache([root], threshold):
+            return f" {root.hex().upper()} {threshold:016x}"
+        case rpc.Precache(roots, threshold):
+            return f" of {len(roots)} roots {threshold:016x}"
         case rpc.Cancel() | rpc.Validate():
             return f" {command.root.hex().upper()}"
     return ""
 
 
+def _verdict(reply: Reply) -> str:
+    if reply.get("valid", reply["valid_all"]) == "1":
+        return "valid"
+    return "enough only to receive" if "valid" not in reply and reply["valid_receive"] == "1" else "invalid"
+
+
 class Service:
-    def __init__(self, engine: Engine, scheduler: Scheduler, protocol: rpc.Protocol, access: Access) -> None:
-        self._engine, self._scheduler, self._protocol, self._access = engine, scheduler, protocol, access
+    def __init__(
+        self, engine: Engine, scheduler: Scheduler, store: Store, protocol: rpc.Protocol, access: Access
+    ) -> None:
+        self._engine, self._scheduler, self._store = engine, scheduler, store
+        self._protocol, self._access = protocol, access
+        self.status = Status(engine, scheduler)
         # Both are keyed by our own words and never by the request's, so they cannot grow.
         self._requests: Counter[str] = Counter()
         self._errors: Counter[str] = Counter()
@@ -88,7 +104,7 @@ class Service:
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         started = time.perf_counter()
-        action, command, error, grant = "other", None, None, None
+        action, command, error, outcome, grant = "other", None, None, "", None
         try:
             if (origin := request.headers.get("Origin")) is not None:
                 self._access.check_origin(origin)
@@ -107,18 +123,24 @@ class Service:
                 elif request.method == "POST":
                     command = self._protocol.parse(await _body(request))
                     action = command.action
-                    response = _json(await self._execute(command))
+                    reply, outcome = await self._execute(command)
+                    response = _json(reply)
                 else:
                     raise Refusal(405, "Can only POST requests")
         except Refusal as refusal:
             error, response = refusal.reply["error"], _json(refusal.reply, refusal.status)
+            outcome = refusal.reply.get("hint", "")
+            if action == "other":
+                action = refusal.action
+            if origin is not None and grant is None:
+                outcome = f"{outcome} {printable(origin, 100)}"
         except BaseException as failure:
             error = "Hung up" if isinstance(failure, asyncio.CancelledError | ConnectionError) else "Failed"
             raise
         finally:
             # After the reply has been written, so that the caller does not wait for the log.
             wait = time.perf_counter() - started
-            asyncio.get_running_loop().call_soon(self._record, request, action, command, error, wait)
+            asyncio.get_running_loop().call_soon(self._record, request, action, command, error, outcome, wait)
         if grant:
             response.headers.update({"Access-Control-Allow-Origin": grant, "Vary": "Origin"})
         return response
@@ -129,39 +151,47 @@ class Service:
         action: str,
         command: rpc.Command | None,
         error: str | None,
+        outcome: str,
         wait: float,
     ) -> None:
         self._requests[action] += 1
         if error:
             self._errors[error] += 1
+            outcome = f"{error} ({outcome})" if outcome else error
         elif isinstance(command, rpc.Generate):
             self._waits.observe(wait)
-        log.info(
-            "%s %s%s: %s, %.1f ms", request.remote, action, _subject(command), error or "ok", wait * 1000
-        )
+        elif action in _POLLS:
+            return
+        log.info("%s %s%s: %s, %.1f ms", request.remote, action, _subject(command), outcome, wait * 1000)
 
     def _health(self) -> web.Response:
         if all(device.retired is not None for device in self._engine.stats()):
             raise Refusal(503, "No device works")
         return _json({"status": "ok"})
 
-    async def _execute(self, command: rpc.Command) -> Reply:
+    async def _execute(self, command: rpc.Command) -> tuple[Reply, str]:
+        """The reply, and the outcome for the log."""
         protocol, scheduler = self._protocol, self._scheduler
         match command:
             case rpc.Generate(root, threshold):
-                return protocol.generated(root, await scheduler.generate(root, threshold))
-            case rpc.Precache(root, threshold):
-                scheduler.precache(root, threshold)
-                return {}
+                if (work := scheduler.recall(root, threshold)) is not None:
+                    return protocol.generated(root, work), "cached"
+                return protocol.generated(root, await scheduler.generate(root, threshold)), "ok"
+            case rpc.Precache(roots, threshold):
+                queued = scheduler.precache(roots, threshold)
+                await self._store.written()
+                return {}, f"{queued} queued, {len(roots) - queued} cached"
             case rpc.Cancel(root):
-                scheduler.cancel(root)
-                return {}
+                if scheduler.cancel(root):
+                    await self._store.written()
+                return {}, "ok"
             case rpc.Validate():
-                return protocol.validated(command)
+                reply = protocol.validated(command)
+                return reply, _verdict(reply)
             case rpc.Benchmark():
-                return protocol.benchmarked(command, await self._benchmark(command))
+                return protocol.benchmarked(command, await self._benchmark(command)), "ok"
             case rpc.Status():
-                return protocol.status(scheduler.searches)
+                return self.status.reply(), "ok"
         assert_never(command)
 
     async def _benchmark(self, command: rpc.Benchmark) -> float:
