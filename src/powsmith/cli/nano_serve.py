@@ -118,13 +118,14 @@ def serve(
 
     log_to_stderr()
     if settings.quiet:
-        for module in server.service, server.scheduler:
+        for module in server.report, server.scheduler:
             module.log.setLevel(logging.WARNING)
     with open_engine(list(settings.device), settings.threads) as engine:
         engine.warm(puzzle.job(bytes(32), threshold("send", settings.network)))
         for used in engine.stats():
             log.info("%s: %s", used.name, used.retired or used.description)
         gc.freeze()  # A full collection would otherwise walk all of start-up, and stall every caller.
+        gc.set_threshold(20_000)  # At the usual 700, it walks the requests in flight over and over.
         signal = run_until_stopped(
             lambda: server.serve(engine, addresses, protocol, access, limits, settings.state_folder())
         )

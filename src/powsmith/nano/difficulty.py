@@ -15,6 +15,10 @@ class Network(NamedTuple):
     receive: int
     epoch1: int
 
+    def multiplier(self, threshold: int) -> float:
+        # The node divides doubles. Dividing the integers would round once less and differ in the last digit.
+        return float(_VALUES - self.send) / float(_VALUES - threshold)
+
 
 NETWORKS = {
     "nano": Network(0xFFFFFFF800000000, 0xFFFFFE0000000000, 0xFFFFFFC000000000),
@@ -68,8 +72,7 @@ def threshold(difficulty: str | int = "send", network: str = "nano") -> int:
 
 def to_multiplier(difficulty: str | int, network: str = "nano") -> float:
     """How many times as many hashes `difficulty` takes as a send on `network`."""
-    # The node divides doubles. Dividing the integers would round once less and differ in the last digit.
-    return float(_VALUES - network_named(network).send) / float(_VALUES - threshold(difficulty, network))
+    return network_named(network).multiplier(threshold(difficulty, network))
 
 
 def from_multiplier(multiplier: float, network: str = "nano") -> int:

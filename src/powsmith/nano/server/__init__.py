@@ -8,7 +8,8 @@
 | `scheduler` | Shared searches, precaches, limits |
 | `cache`, `store` | Work that has been found, in memory and on disk |
 | `status` | What the `status` action reports |
-| `service` | One HTTP request from start to end, with its log line and metrics |
+| `service` | One HTTP request from start to end |
+| `report` | Its log line and metrics |
 | `listener` | Starting, and shutting down |
 """
 

@@ -4,13 +4,15 @@ Fields, replies and error texts are those of nano-work-server, because clients m
 come from the node's own RPC. An error's text never quotes the request.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache, partial
 from typing import Any, TypeAlias, get_args
 
 import msgspec
 
-from powsmith.nano.difficulty import from_multiplier, network_named, to_multiplier
+from powsmith.nano.difficulty import from_multiplier, network_named
 from powsmith.nano.difficulty import threshold as threshold_named
 from powsmith.nano.roots import block_root
 from powsmith.puzzles import nano as puzzle
@@ -26,7 +28,7 @@ class Refusal(Exception):
     waiting. So a sound request that gets no work is refused with 200.
     """
 
-    action = "other"  # Or the known action that the request named.
+    action: str | None = None  # That of a request which was refused for its fields.
 
     def __init__(self, status: int, error: str, hint: str | None = None) -> None:
         super().__init__(error)
@@ -154,12 +156,12 @@ def _work(fields: _Fields) -> int:
     return int.from_bytes(work, "big")
 
 
-def _difficulty(fields: _Fields, network: str) -> int:
+def _difficulty(fields: _Fields, read: Callable[[str], int]) -> int:
     # Not a JSON number: JavaScript would already have rounded it to 53 bits.
     if not isinstance(fields.difficulty, str):
         raise _malformed("Expecting a hex string for difficulty")
     try:
-        return threshold_named(fields.difficulty, network)
+        return read(fields.difficulty)
     except ValueError:
         raise _malformed("Threshold not a valid unsigned long (u64). Example: 'ffffffc000000000'") from None
 
@@ -192,6 +194,8 @@ class Protocol:
         self._network = network
         self._levels = network_named(network)
         self._max_threshold = max_threshold
+        # Callers ask for the same few difficulties again and again.
+        self._named = lru_cache(64)(partial(threshold_named, network=network))
 
     def parse(self, body: bytes) -> Command:
         """The command in a request's body, or `Refusal`."""
@@ -233,7 +237,7 @@ class Protocol:
         )
 
     def _threshold(self, fields: _Fields) -> int:
-        threshold = self._levels.send if fields.difficulty is None else _difficulty(fields, self._network)
+        threshold = self._levels.send if fields.difficulty is None else _difficulty(fields, self._named)
         if fields.multiplier is None:
             return threshold
         try:
@@ -255,8 +259,10 @@ class Protocol:
         return threshold
 
     def _difficulty_fields(self, difficulty: int) -> Reply:
-        shortest = Decimal(repr(to_multiplier(difficulty, self._network)))
-        return {"difficulty": f"{difficulty:x}", "multiplier": f"{shortest:f}".removesuffix(".0")}
+        shortest = repr(self._levels.multiplier(difficulty))
+        if "e" in shortest:
+            shortest = f"{Decimal(shortest):f}"
+        return {"difficulty": f"{difficulty:x}", "multiplier": shortest.removesuffix(".0")}
 
     def generated(self, root: bytes, work: int) -> Reply:
         achieved = self._difficulty_fields(puzzle.value(root, work))

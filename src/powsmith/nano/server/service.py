@@ -1,20 +1,17 @@
-"""One HTTP request from start to end: who asks, what for, the reply, its log line and its metrics."""
+"""One HTTP request from start to end: who asks, what for, and the reply."""
 
 import asyncio
-import logging
 import os
 import time
-from collections import Counter
-from typing import assert_never, cast
+from typing import assert_never
 
 import msgspec
 from aiohttp import web
-from prometheus_client import Histogram
 
 from powsmith.engine import Engine
-from powsmith.monitor import Metrics
 from powsmith.nano.server import rpc
 from powsmith.nano.server.access import Access
+from powsmith.nano.server.report import Report, Visit
 from powsmith.nano.server.rpc import Refusal, Reply
 from powsmith.nano.server.scheduler import FAILED, Scheduler
 from powsmith.nano.server.status import Status
@@ -22,13 +19,9 @@ from powsmith.nano.server.store import Store
 from powsmith.net import TooLarge, read_body
 from powsmith.text import printable
 
-log = logging.getLogger(__name__)
-
 MAX_BODY = 64 * 1024  # A request that carries a whole block is about 1 KiB.
 BODY_SECONDS = 10
 
-_POLLS = ("health", "metrics", "preflight", "status")  # They reach the log only when they fail.
-_WAIT_BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST",
     "Access-Control-Allow-Headers": "Authorization, Content-Type",
@@ -62,17 +55,6 @@ async def _body(request: web.BaseRequest) -> bytes:
         raise Refusal(408, "Request timed out", f"Send the body within {BODY_SECONDS} s") from None
 
 
-def _subject(command: rpc.Command | None) -> str:
-    match command:
-        case rpc.Generate(root, threshold) | rpc.Precache([root], threshold):
-            return f" {root.hex().upper()} {threshold:016x}"
-        case rpc.Precache(roots, threshold):
-            return f" of {len(roots)} roots {threshold:016x}"
-        case rpc.Cancel() | rpc.Validate():
-            return f" {command.root.hex().upper()}"
-    return ""
-
-
 def _verdict(reply: Reply) -> str:
     if reply.get("valid", reply["valid_all"]) == "1":
         return "valid"
@@ -86,83 +68,52 @@ class Service:
         self._engine, self._scheduler, self._store = engine, scheduler, store
         self._protocol, self._access = protocol, access
         self.status = Status(engine, scheduler)
-        # Both are keyed by our own words and never by the request's, so they cannot grow.
-        self._requests: Counter[str] = Counter()
-        self._errors: Counter[str] = Counter()
-        self._metrics = metrics = Metrics(engine)
-        metrics.counter("nano_requests", "Requests that have ended.", lambda: self._requests, "action")
-        metrics.counter("nano_errors", "Requests refused or abandoned.", lambda: self._errors, "error")
-        metrics.counter("nano_cache_hits", "Work answered from the cache.", lambda: scheduler.cache_hits)
-        metrics.gauge("nano_cache_entries", "Results in the cache.", lambda: scheduler.cached)
-        metrics.gauge("nano_searches", "Searches under way, precaches too.", lambda: scheduler.searches)
-        self._waits = Histogram(
-            "powsmith_nano_work_seconds",
-            "How long callers waited for the work that they got.",
-            buckets=_WAIT_BUCKETS,
-            registry=metrics.registry,
-        )
+        self._report = Report(engine, scheduler)
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
-        started = time.perf_counter()
-        action, command, error, outcome, grant = "other", None, None, "", None
+        started, visit, grant = time.perf_counter(), Visit(request.remote), None
+        origin = request.headers.get("Origin")
         try:
-            if (origin := request.headers.get("Origin")) is not None:
+            if origin is not None:
                 self._access.check_origin(origin)
                 grant = origin
-            reading = request.path if request.method in ("GET", "HEAD") else None
-            # Neither a browser's preflight nor a load balancer's probe carries the token.
-            if request.method == "OPTIONS" and grant:
-                action, response = "preflight", web.Response(status=204, headers=_PREFLIGHT)
-            elif reading == "/health":
-                action = "health"
-                response = self._health()
-            else:
-                self._access.check_token(request.headers.get("Authorization", ""))
-                if reading == "/metrics":
-                    action, response = "metrics", await self._metrics.handle(cast(web.Request, request))
-                elif request.method == "POST":
-                    command = self._protocol.parse(await _body(request))
-                    action = command.action
-                    reply, outcome = await self._execute(command)
-                    response = _json(reply)
-                else:
-                    raise Refusal(405, "Can only POST requests")
+            response = await self._answer(request, visit)
         except Refusal as refusal:
-            error, response = refusal.reply["error"], _json(refusal.reply, refusal.status)
-            outcome = refusal.reply.get("hint", "")
-            if action == "other":
-                action = refusal.action
+            response = _json(refusal.reply, refusal.status)
+            visit.action = refusal.action or visit.action
+            visit.error, visit.outcome = refusal.reply["error"], refusal.reply.get("hint", "")
             if origin is not None and grant is None:
-                outcome = f"{outcome} {printable(origin, 100)}"
+                visit.outcome += f" {printable(origin, 100)}"
         except BaseException as failure:
-            error = "Hung up" if isinstance(failure, asyncio.CancelledError | ConnectionError) else "Failed"
+            gone = isinstance(failure, asyncio.CancelledError | ConnectionError)
+            visit.error = "Hung up" if gone else "Failed"
             raise
         finally:
-            # After the reply has been written, so that the caller does not wait for the log.
-            wait = time.perf_counter() - started
-            asyncio.get_running_loop().call_soon(self._record, request, action, command, error, outcome, wait)
+            visit.seconds = time.perf_counter() - started
+            self._report.add(visit)
         if grant:
             response.headers.update({"Access-Control-Allow-Origin": grant, "Vary": "Origin"})
         return response
 
-    def _record(
-        self,
-        request: web.BaseRequest,
-        action: str,
-        command: rpc.Command | None,
-        error: str | None,
-        outcome: str,
-        wait: float,
-    ) -> None:
-        self._requests[action] += 1
-        if error:
-            self._errors[error] += 1
-            outcome = f"{error} ({outcome})" if outcome else error
-        elif isinstance(command, rpc.Generate):
-            self._waits.observe(wait)
-        elif action in _POLLS:
-            return
-        log.info("%s %s%s: %s, %.1f ms", request.remote, action, _subject(command), outcome, wait * 1000)
+    async def _answer(self, request: web.BaseRequest, visit: Visit) -> web.Response:
+        reading = request.path if request.method in ("GET", "HEAD") else None
+        # Neither a browser's preflight nor a load balancer's probe carries the token.
+        if request.method == "OPTIONS" and request.headers.get("Origin"):
+            visit.action = "preflight"
+            return web.Response(status=204, headers=_PREFLIGHT)
+        if reading == "/health":
+            visit.action = "health"
+            return self._health()
+        self._access.check_token(request.headers.get("Authorization", ""))
+        if reading == "/metrics":
+            visit.action = "metrics"
+            return await self._report.metrics(request)
+        if request.method != "POST":
+            raise Refusal(405, "Can only POST requests")
+        visit.command = self._protocol.parse(await _body(request))
+        visit.action = visit.command.action
+        reply, visit.outcome = await self._execute(visit.command)
+        return _json(reply)
 
     def _health(self) -> web.Response:
         if all(device.retired is not None for device in self._engine.stats()):
