@@ -23,7 +23,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks import Figure
 from powsmith.engine import Engine
 from powsmith.engine.measure import rates
-from powsmith.mining.solo.template import Blocks, Template
+from powsmith.mining.solo.address import Payout
+from powsmith.mining.solo.template import Blocks, Reward, Template
 from powsmith.puzzles.algorithms import sample
 from tests.mining.nodes import BitcoinNode, YacoinNode, filler_transactions
 from tests.mining.pool import Pool
@@ -137,7 +138,8 @@ def _template(device):
         reply = json.dumps(node.call("getblocktemplate", [{}])).encode()
         seconds = min(
             timeit.repeat(
-                lambda: Blocks(msgspec.json.decode(reply, type=Template), SCRIPT).header(0), number=1
+                lambda: Blocks(msgspec.json.decode(reply, type=Template), Reward(Payout(SCRIPT))).header(0),
+                number=1,
             )
         )
         yield Figure("4,000-transaction template to a header", 1000 * seconds, "ms", "a 2 MB block")

@@ -1,5 +1,6 @@
 """`powsmith grind` in the place of `bitcoin-util grind`."""
 
+import json
 import struct
 
 import pytest
@@ -56,6 +57,16 @@ def test_scrypt(command):
 def test_failures_are_bitcoin_util_s(command, arguments, message):
     done = command("grind", *arguments)
     assert (done.returncode, done.stdout, done.stderr) == (1, "", message + "\n")
+
+
+def test_json_and_a_timeout(command):
+    found = json.loads(command("grind", "-a", "scrypt", "--json", header(0x2000FFFF).hex(), "-t", 1).stdout)
+    solved = bytes.fromhex(found["header"])
+    assert solved == header(0x2000FFFF)[:76] + found["nonce"].to_bytes(4, "little")
+    assert found["hash"] == oracles.sha256d(solved)[::-1].hex()
+    assert found["pow_hash"] == oracles.scrypt(solved, 1024)[::-1].hex()
+    late = command("grind", "--timeout", "0.05s", header(0x1700FFFF).hex(), "--device", "cpu", "-t", 1)
+    assert (late.returncode, late.stdout, late.stderr) == (1, "", "powsmith: no nonce was found in 0.05 s\n")
 
 
 def test_when_no_nonce_solves_nothing_else_is_changed(command, monkeypatch):

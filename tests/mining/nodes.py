@@ -20,7 +20,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         node = self.server.node
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status, body = 401, b""
+        status, body = node.refusal, b""
         if self.headers["Authorization"] == f"Basic {base64.b64encode(node.login.encode()).decode()}":
             try:
                 status, reply = (
@@ -49,6 +49,7 @@ class Node:
     """`faults[method]` lists exceptions to raise first; `lost_answers[method]`, to raise after acting."""
 
     login = "user:secret-word"
+    refusal = 401
     tls = None
 
     def __init__(self, bits):
@@ -107,6 +108,9 @@ class Node:
     def rpc_getbestblockhash(self):
         return self.chain[-1]
 
+    def rpc_getblockhash(self, height):
+        return self.chain[height]
+
     def depth(self, block_id):
         if block_id not in self.chain:
             raise RpcError(-5, "Block not found")
@@ -122,7 +126,7 @@ class BitcoinNode(Node):
         super().__init__(bits)
         self.network, self.extra = network, extra
         self.transactions = []
-        self.verdict = None
+        self.verdict, self.proof = None, oracle.sha256d
 
     def rpc_getblockchaininfo(self):
         return {"chain": self.network}
@@ -143,7 +147,7 @@ class BitcoinNode(Node):
             "default_witness_commitment": f"6a24aa21a9ed{commitment.hex()}",
         } | self.extra
 
-    def rpc_submitblock(self, text):
+    def rpc_submitblock(self, text, options=None):
         block = bytes.fromhex(text)
         block_id = oracle.sha256d(block[:80])[::-1].hex()
         if block_id in self.chain:
@@ -158,11 +162,27 @@ class BitcoinNode(Node):
 
     def check(self, block):
         ids = [oracle.read_coinbase(block)[1]] + [bytes.fromhex(t["txid"])[::-1] for t in self.transactions]
-        if oracle.number(oracle.sha256d(block[:80])) > self.target:
+        if oracle.number(self.proof(block[:80])) > self.target:
             return "high-hash"
         if not block.endswith(bytes.fromhex("".join(t["data"] for t in self.transactions))):
             return "bad-blk-length"
         return None if oracle.merkle_root(ids) == block[36:68] else "bad-txnmrklroot"
+
+
+class Btcd(BitcoinNode):
+    """It lists no rules, and gives the commitment as a bare hash, if the block needs one."""
+
+    status = "active"
+
+    def rpc_getblockchaininfo(self):
+        forks = {name: {"status": self.status} for name in ("csv", "segwit", "taproot")}
+        return {"chain": self.network, "bip9_softforks": forks}
+
+    def rpc_getblocktemplate(self, request):
+        template = super().rpc_getblocktemplate(request)
+        commitment = template.pop("default_witness_commitment")[12:]
+        template["coinbaseaux"] = {"flags": b"\x0b/P2SH/btcd/".hex()}
+        return template | ({"default_witness_commitment": commitment} if self.transactions else {})
 
 
 def filler_transactions(count, size):

@@ -13,6 +13,11 @@ from dataclasses import dataclass, field
 from tests.mining import oracle
 
 HASHES = {"sha256d": oracle.sha256d, "scrypt": oracle.scrypt}
+VERSION_RULES = {
+    "bip310": lambda version, mask, bits: version & ~mask | bits,
+    "or": lambda version, mask, bits: version | bits,
+    "xor": lambda version, mask, bits: version ^ bits,
+}
 
 
 @dataclass
@@ -22,12 +27,13 @@ class Job:
     coinb1: bytes
     coinb2: bytes
     branch: list
-    version: int = 0x20004000  # One bit inside the usual mask, which a careless miner ORs into.
+    version: int = 0x20000000
+    bits: int = 0x17023A04
     time: int = field(default_factory=lambda: int(time.time()))
 
     def params(self, clean):
         hexes = [oracle.flip_words(self.parent).hex(), self.coinb1.hex(), self.coinb2.hex()]
-        numbers = [f"{self.version:08x}", "17023a04", f"{self.time:08x}"]
+        numbers = [f"{self.version:08x}", f"{self.bits:08x}", f"{self.time:08x}"]
         return [self.id, *hexes, [sibling.hex() for sibling in self.branch], *numbers, clean]
 
 
@@ -61,6 +67,8 @@ class Connection(socketserver.StreamRequestHandler):
                     with self.pool.lock:
                         request = json.loads(line)
                         self.pool.requests.append(request)
+                        if request.get("method") == self.pool.chokes_on:
+                            return
                         if not self.pool.mute and not self.dropped:
                             self.answer(request)
         finally:
@@ -90,13 +98,21 @@ class Connection(socketserver.StreamRequestHandler):
             case "mining.configure" if pool.rolling == "error":
                 error = [20, "Unknown method", None]
             case "mining.configure":
-                self.mask = pool.rolling & int(params[1]["version-rolling.mask"], 16)
+                self.mask = pool.rolling & (
+                    -1 if pool.ignores_wish else int(params[1]["version-rolling.mask"], 16)
+                )
                 result = {"version-rolling": bool(self.mask), "version-rolling.mask": f"{self.mask:08x}"}
+            case "mining.suggest_difficulty":
+                if pool.hears_suggestion == ("late" if self.authorized else "early"):
+                    pool.hashes_per_share = params[0] * 2**32
+                    pool.new_job()
+                return
             case "mining.subscribe":
                 result = [[["mining.notify", self.prefix.hex()]], self.prefix.hex(), pool.extranonce2_size]
             case "mining.authorize":
                 result = self.authorized = pool.password in (None, params[1])
-                error = None if result else [24, f"wrong password {params[1]}", None]
+                error = None if result else [24, f"wrong password {json.dumps(params[1])}", None]
+                result = result and pool.yes
             case "mining.submit":
                 error = self.judge(params)
                 result = error is None
@@ -105,8 +121,12 @@ class Connection(socketserver.StreamRequestHandler):
             case _:
                 return
         self.send(id=request["id"], result=result, error=error)
-        if request["method"] == "mining.authorize" and result:
+        if request["method"] == "mining.authorize" and self.authorized:
             self.notify(pool.job, clean=True)
+            if pool.raises_at_login:
+                pool.raise_difficulty(pool.raises_at_login)
+        if request["method"] == "mining.submit" and pool.after_share:
+            self.write(pool.after_share)
         if request["method"] == "mining.submit" and result and pool.drops_left:
             pool.drops_left -= 1
             # It goes on reading, because a reset could destroy the verdict on its way to the miner.
@@ -120,16 +140,18 @@ class Connection(socketserver.StreamRequestHandler):
         job, target = self.jobs[job_id]
         if len(extranonce2) != 2 * self.pool.extranonce2_size or {len(n) for n in params[3:]} != {8}:
             return [20, "Wrong width", None]
-        bits = int(rolled[0], 16) if rolled else job.version & self.mask
-        if bits & ~self.mask or (rolled and not self.mask):
+        bits = int(rolled[0], 16) if rolled else 0
+        if bits & ~self.mask or bool(rolled) != bool(self.mask):
             return [20, "Version bits outside the mask", None]
         if not 0 <= int(ntime, 16) - job.time <= 7000:
             return [20, "Time out of range", None]
         root = oracle.sha256d(job.coinb1 + self.prefix + bytes.fromhex(extranonce2) + job.coinb2)
         for sibling in job.branch:
             root = oracle.sha256d(root + sibling)
-        version = (job.version & ~self.mask | bits).to_bytes(4, "little")
-        header = version + job.parent + root + oracle.flip_words(bytes.fromhex(ntime + "17023a04" + nonce))
+        version = VERSION_RULES[self.pool.rule](job.version, self.mask, bits).to_bytes(4, "little")
+        header = (
+            version + job.parent + root + oracle.flip_words(bytes.fromhex(f"{ntime}{job.bits:08x}{nonce}"))
+        )
         if header in self.pool.seen:
             return [22, "Duplicate share", None]
         self.pool.seen.add(header)
@@ -161,7 +183,16 @@ class Pool:
     extranonce1: bytes | None = None  # By default, new for every connection.
     extranonce2_size: int = 4
     rolling: int | str = 0
+    rule: str = "bip310"  # How it rebuilds a rolled version.
+    ignores_wish: bool = False  # It grants its whole mask, whatever the miner asks for.
+    version: int = 0x20000000
+    bits: int = 0x17023A04
     password: str | None = None
+    yes: object = True  # Its reply to a good login.
+    chokes_on: str = ""  # It hangs up on this method.
+    hears_suggestion: str = ""  # "early" or "late": before or after the login.
+    raises_at_login: int = 0  # By this factor, with no new job.
+    after_share: bytes = b""
     coinbase_size: int = 100
     piece: int = 1 << 20  # Bytes per write.
     mute: bool = False
@@ -202,9 +233,13 @@ class Pool:
 
     def new_job(self, clean=True):
         parent = os.urandom(32) if clean else self.job.parent
-        coinb1 = b"\x01\0\0\0\x01" + bytes(32) + b"\xff" * 4 + os.urandom(self.coinbase_size)
+        coinb1 = (
+            b"\x01\0\0\0\x01" + bytes(32) + b"\xff" * 4 + b"\x64\x02\xe8\x03" + os.urandom(self.coinbase_size)
+        )
         branch = [os.urandom(32) for _ in range(12)]
-        return self.announce(Job(next(self._job_ids), parent, coinb1, os.urandom(40), branch), clean)
+        return self.announce(
+            Job(next(self._job_ids), parent, coinb1, os.urandom(40), branch, self.version, self.bits), clean
+        )
 
     def announce(self, job, clean):
         with self.lock:
@@ -213,6 +248,14 @@ class Pool:
                 if connection.authorized:
                     connection.notify(job, clean)
         return job
+
+    def raise_difficulty(self, factor):
+        """For the jobs that are out already, as Miningcore and yiimp do."""
+        with self.lock:
+            self.hashes_per_share *= factor
+            for connection in self.connections:
+                connection.jobs = {name: (job, self.target) for name, (job, _) in connection.jobs.items()}
+            self.call("mining.set_difficulty", self.difficulty)
 
     def call(self, method, *params):
         with self.lock:

@@ -1,5 +1,6 @@
 """`powsmith mine` as a process, and what it shows to the outside."""
 
+import contextlib
 import json
 import re
 import signal
@@ -12,14 +13,29 @@ import urllib.request
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.mining import oracle
+from tests.mining.nodes import BitcoinNode
 from tests.mining.pool import Pool
-from tests.mining.running import mining
+from tests.mining.running import ADDRESS, mining
 from tests.support import POWSMITH, free_port, run, wait_until
 
 ONE_THREAD = ["--device", "cpu", "-t", "1"]
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@contextlib.contextmanager
+def started(url, *flags, **streams):
+    command = [*POWSMITH, "mine", "-a", "sha256d", "-o", url, "-u", "me", *ONE_THREAD, *flags]
+    with subprocess.Popen(
+        command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    ) as miner:
+        try:
+            yield miner
+        finally:
+            miner.kill()
+
+
+@posix
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_with_a_true_summary(tmp_path, monkeypatch, stop):
     monkeypatch.setenv("POWSMITH_PASSWORD", "hunter2")
@@ -40,6 +56,62 @@ def test_a_signal_ends_with_a_true_summary(tmp_path, monkeypatch, stop):
     assert r"says: [red]hello\x1b[2J\n***" in log
     assert f"Shares: {len(pool.accepted):,} accepted, 0 rejected" in log
     assert all(re.match(r"\d{4}-\d\d-\d\d ", line) for line in log.splitlines())
+
+
+@posix
+@pytest.mark.parametrize("shares", [1, 1000, 8000])
+def test_sigterm_acts_in_a_flood_of_shares_that_nobody_reads(shares):
+    with Pool(hashes_per_share=1, rolling=0x1FFFE000) as pool, started(pool.url, "-v", "--json") as miner:
+        wait_until(lambda: len(pool.accepted) >= shares)
+        miner.terminate()
+        assert miner.wait(30) == 143
+
+
+def test_junk_from_a_pool_makes_little_log():
+    with Pool(after_share=b"junk\n" * 1000) as pool, started(pool.url) as miner:
+        wait_until(lambda: len(pool.accepted) >= 50)
+        miner.kill()
+        assert 1000 < len(miner.stderr.read()) < 50_000
+
+
+def test_json_for_shares():
+    with Pool(bits=0x1E07FFFF, hashes_per_share=2**19) as pool, started(pool.url, "--json", "-q") as miner:
+        lines = [json.loads(miner.stdout.readline()) for _ in range(60)]
+        miner.stdout.close()
+        assert (miner.wait(30), miner.stderr.read()) == (1, b"")
+    assert [line["header"] for line in lines] == [share.header.hex() for share in pool.accepted[:60]]
+    for line in lines:
+        digest = oracle.sha256d(bytes.fromhex(line["header"]))
+        assert (line["event"], line["verdict"], line["server"]) == ("share", "accepted", pool.url)
+        is_block = oracle.number(digest) <= 0x7FFFF << 216
+        assert (line.get("height"), line.get("hash")) == (
+            (1000, digest[::-1].hex()) if is_block else (None, None)
+        )
+
+
+def test_json_for_blocks_and_the_status_when_they_are_not_mined():
+    with BitcoinNode() as node:
+        command = [
+            "mine",
+            "-a",
+            "sha256d",
+            "-o",
+            node.url,
+            "--coinbase-addr",
+            ADDRESS,
+            "--json",
+            "-q",
+            *ONE_THREAD,
+        ]
+        done = run(*command, "--blocks", 3)
+        node.bits = 0x1700FFFF
+        short = run(*command, "--blocks", 2, "--time-limit", 0.3)
+    *blocks, summary = map(json.loads, done.stdout.splitlines())
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [(block["height"], block["hash"]) for block in blocks] == list(enumerate(node.chain))[1:]
+    assert (summary["event"], summary["blocks"], summary["rejected"]) == ("summary", 3, 0)
+    assert (short.returncode, short.stderr) == (1, "powsmith: only 0 of 2 blocks were mined\n")
+    assert json.loads(short.stdout)["blocks"] == 0
 
 
 def test_the_time_limit_is_a_success_even_with_no_pool():
@@ -108,6 +180,19 @@ def test_the_cgminer_api(watched):
 def test_the_api_refuses_all_else(watched, request_, code):
     (status,) = json.loads(ask(watched[1], request_))["STATUS"]
     assert (status["STATUS"], status["Code"]) == ("E", code)
+
+
+def test_callers_who_never_finish_keep_nobody_out(watched):
+    _, api, metrics = watched
+    with contextlib.ExitStack() as stack:
+        for port, start in (api, b"{"), (metrics, b"GET /metrics HTTP/1.1\r\nA: "):
+            callers = [
+                stack.enter_context(socket.create_connection(("127.0.0.1", port), 30)) for _ in range(150)
+            ]
+            callers[-1].sendall(start)
+            assert callers[0].recv(1) == b""
+        assert ask(api, b"summary").startswith("STATUS=S")
+        test_metrics(watched)
 
 
 def test_metrics(watched):

@@ -10,9 +10,12 @@ import msgspec
 import pytest
 
 from powsmith.mining import headers
-from powsmith.mining.solo.address import parse_payout
+from powsmith.mining.coins import coins_of
+from powsmith.mining.serial import block as serialize_block
+from powsmith.mining.serial import compact_size, height_of, height_script
+from powsmith.mining.solo.address import Payout, parse_payout, parse_script
 from powsmith.mining.solo.getwork import Getwork, Reply
-from powsmith.mining.solo.template import Blocks, Template, compact_size, height_script, serialize_block
+from powsmith.mining.solo.template import Blocks, Reward, Template
 from powsmith.mining.work import Share
 from tests.mining import oracle
 from tests.mining.fuzzing import damaged
@@ -20,6 +23,7 @@ from tests.mining.nodes import BitcoinNode, YacoinNode, filler_transactions
 from tests.mining.running import ADDRESS, SCRIPT
 from tests.support import vectors
 
+REWARD = Reward(Payout(SCRIPT))
 KEY_HASH = "751e76e8199196d454941c45d1b3a323f1433bd6"
 
 
@@ -43,12 +47,12 @@ KEY_HASH = "751e76e8199196d454941c45d1b3a323f1433bd6"
 )
 def test_every_standard_address_type(address, chain, script):
     payout = parse_payout(address)
-    payout.require("Bitcoin", chain)
+    payout.require(coins_of("sha256d"), chain)
     assert payout.script.hex() == script
     with pytest.raises(ValueError, match=r"is for Bitcoin .*, but the node is on Bitcoin regtest"):
-        payout.require("Bitcoin", "regtest")
-    with pytest.raises(ValueError, match="the algorithm is Litecoin's"):
-        payout.require("Litecoin")
+        payout.require(coins_of("sha256d"), "regtest")
+    with pytest.raises(ValueError, match="not mined with scrypt"):
+        payout.require(coins_of("scrypt"))
 
 
 @pytest.mark.parametrize(
@@ -68,8 +72,12 @@ def test_every_standard_address_type(address, chain, script):
         (bech32m.encode("bc", 2, bytes(32)), "anyone could spend"),
         (bech32m.encode("bc", 1, bytes(20)), "anyone could spend"),
         ("ltcmweb1qq0yq03ewm830ugmkkvrvjmyyeslcpwk8ayd7k27qx63sryy6kx3ksqm3", "MWEB"),
-        (base58.b58encode_check(b"\x80" + bytes(range(32))).decode(), "neither"),  # A private key.
-        (base58.b58encode_check(b"\x1e" + bytes(20)).decode(), "neither"),
+        (
+            base58.b58encode_check(b"\x80" + bytes(range(32))).decode(),
+            "no chain that is known",
+        ),  # A private key.
+        (base58.b58encode_check(b"\x47" + bytes(20)).decode(), "--coinbase-script"),
+        (bech32m.encode("new", 0, bytes(20)), "--coinbase-script"),
     ],
     ids=lambda value: value[:20],
 )
@@ -77,6 +85,39 @@ def test_a_doubtful_address_is_refused_and_not_repeated(address, cause):
     with pytest.raises(ValueError, match=cause) as refusal:
         parse_payout(address)
     assert not address or address not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("address", "chain", "script"),
+    [
+        (base58.b58encode_check(bytes.fromhex(f"1e{KEY_HASH}")).decode(), "main", f"76a914{KEY_HASH}88ac"),
+        (base58.b58encode_check(bytes.fromhex(f"16{KEY_HASH}")).decode(), "main", f"a914{KEY_HASH}87"),
+        (base58.b58encode_check(bytes.fromhex(f"71{KEY_HASH}")).decode(), "test", f"76a914{KEY_HASH}88ac"),
+    ],
+)
+def test_dogecoins_addresses(address, chain, script):
+    assert address[0] in "D9An"
+    payout = parse_payout(address)
+    payout.require(coins_of("scrypt"), chain)
+    assert payout.script.hex() == script
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("", "1 to 10,000 bytes"),
+        (ADDRESS, "not hex"),
+        (KEY_HASH, "bare key or hash"),
+        ("02" + "11" * 32, "bare key or hash"),
+        (f"76a914{KEY_HASH[:-6]}88", "cut short"),
+        ("4d01", "cut short"),
+        ("5220" + "11" * 32, "anyone could spend"),
+        ("51024e73", "anyone could spend"),
+    ],
+)
+def test_a_doubtful_script_is_refused(script, cause):
+    with pytest.raises(ValueError, match=cause):
+        parse_script(script)
 
 
 @pytest.mark.parametrize(
@@ -93,6 +134,7 @@ def test_a_doubtful_address_is_refused_and_not_repeated(address, cause):
 )
 def test_heights(height, script):
     assert height_script(height).hex() == script
+    assert height_of(bytes(42) + bytes.fromhex(script)) == height
 
 
 def test_compact_sizes():
@@ -134,8 +176,8 @@ def template(**extra):
 @pytest.mark.parametrize("segwit", [True, False])
 def test_the_coinbase_pays_everything_to_the_address(segwit):
     given = template() if segwit else template(default_witness_commitment=None)
-    blocks = Blocks(msgspec.convert(given, Template), SCRIPT)
-    block = bytes.fromhex(blocks.submission(Share(5, blocks.header(5), 0)))
+    blocks = Blocks(msgspec.convert(given, Template), REWARD)
+    block = bytes.fromhex(blocks.submission(Share(5, blocks.header(5), 0))[0])
     count, coinbase, script, outputs = oracle.read_coinbase(block)
     commitment = [(0, bytes.fromhex(given["default_witness_commitment"]))] if segwit else []
     assert (count, script[0], outputs) == (3, 0x51, [(50 * 10**8 + 2, SCRIPT), *commitment])
@@ -145,24 +187,24 @@ def test_the_coinbase_pays_everything_to_the_address(segwit):
 
 def test_two_miners_with_one_template_do_different_work():
     given = msgspec.convert(template(), Template)
-    assert Blocks(given, SCRIPT).header(0) != Blocks(given, SCRIPT).header(0)
+    assert Blocks(given, REWARD).header(0) != Blocks(given, REWARD).header(0)
 
 
 def test_recorded_getwork_is_rebuilt_byte_for_byte():
     recorded = vectors("scrypt-jane")["getwork"]
     assert recorded
     for vector in recorded:
-        work = Getwork(Reply(vector["data"], vector["target"]))
+        work = Getwork(Reply(vector["data"], vector["target"]), 1)
         assert (work.header(0).hex(), work.target) == (vector["header"], 0xFFFF << 232)
         solved = work.header(0)[:80] + vector["first_nonce"].to_bytes(4, "little")
-        assert work.submission(Share(0, solved, 0)) == vector["submit_data"]
+        assert work.submission(Share(0, solved, 0)) == [vector["submit_data"]]
 
 
 @pytest.mark.parametrize(
     ("message", "shape", "build"),
     [
-        (template(mweb="00", noncerange="000000000000ffff"), Template, lambda given: Blocks(given, SCRIPT)),
-        (YacoinNode(None).call("getwork", []), Reply, Getwork),
+        (template(mweb="00", noncerange="000000000000ffff"), Template, lambda given: Blocks(given, REWARD)),
+        (YacoinNode(None).call("getwork", []), Reply, lambda given: Getwork(given, 1)),
     ],
     ids=["getblocktemplate", "getwork"],
 )
@@ -174,6 +216,6 @@ def test_a_damaged_reply_is_refused_or_usable(message, shape, build):
             work = build(msgspec.json.decode(damaged(message, rng, rate=1), type=shape))
         if work is not None:
             assert work.nonces
-            assert len(work.submission(Share(0, work.header(0), 0))) > 160
+            assert len(work.submission(Share(0, work.header(0), 0))[0]) > 160
             usable += 1
     assert 0 < usable < 1500

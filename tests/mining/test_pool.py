@@ -145,17 +145,12 @@ def test_a_pool_that_hangs_up_is_retried_ever_more_slowly(engine, log, impatient
     assert all(wait >= 0.75 * 0.02 * 2**number for number, wait in enumerate(waits))
 
 
-def test_back_off_is_bounded():
-    assert failover.back_off(0) == 0
-    assert 24 <= failover.back_off(10**6) <= 30
-
-
 def test_a_wrong_password_stops_start_up_and_is_not_shown(engine, log):
     with (
         Pool(password="right") as pool,
-        pytest.raises(PowsmithError, match=r"password: wrong password \*\*\*$"),
+        pytest.raises(PowsmithError, match=r"password: wrong password .\*\*\*.$"),
     ):
-        mine_to_the_end(engine, pool.url, **{"pass": "hunter2"})
+        mine_to_the_end(engine, pool.url, **{"pass": 'hunter2 "\\é'})
     assert "hunter2" not in log.text
 
 

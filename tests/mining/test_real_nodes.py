@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import struct
 import subprocess
 
@@ -10,6 +11,7 @@ import bech32m
 import pytest
 
 from powsmith.errors import PowsmithError
+from powsmith.mining import mine_blocks
 from tests.mining import oracle
 from tests.mining.nodes import BitcoinNode
 from tests.mining.running import mine_to_the_end, mining
@@ -56,7 +58,9 @@ class Litecoind:
         alone = ["-connect=0", "-dnsseed=0", "-discover=0", "-listenonion=0", "-printtoconsole=0"]
         local = ["-rpcbind=127.0.0.1", "-rpcallowip=127.0.0.1", "-fallbackfee=0.001", "-keypool=5"]
         self._client = program("litecoin-cli", "litecoind")
-        self.process = subprocess.Popen([program("litecoind"), *self._where, *alone, *local, *flags])
+        command = [program("litecoind"), *self._where, *alone, *local, *flags]
+        # Debian's wrapper makes ~/.litecoin, and fails if another start makes it first.
+        self.process = subprocess.Popen(command, env=os.environ | {"HOME": str(folder)})
 
     def __call__(self, *arguments):
         command = [self._client, *self._where, "-rpcwait", *map(str, arguments)]
@@ -109,7 +113,7 @@ def test_litecoin_core_accepts_segwit_blocks_for_every_kind_of_payout(engine, lo
     command = ["mine", "-o", litecoind.url, "--cookie", litecoind.cookie, "--device", "cpu", "-t", 1]
     mainnet = run(*command, "-a", "scrypt", "--coinbase-addr", bech32m.encode("ltc", 0, bytes(20)))
     assert mainnet.returncode == 2
-    assert mainnet.stderr.endswith("is for Litecoin main, but the node is on Litecoin regtest\n")
+    assert mainnet.stderr.endswith("is for Litecoin main, but the node is on a chain named regtest\n")
     assert run(*command, "-a", "scrypt", "--coinbase-addr", taproot, "--blocks", 3).returncode == 0
     assert litecoind("getblockcount") == 121
     with pytest.raises(PowsmithError, match=r"mweb.*is --algo right"):
@@ -129,3 +133,14 @@ def test_litecoin_core_accepts_our_blocks_across_the_start_of_mweb(engine, log, 
     assert litecoind("getblockcount") == 434
     assert peg_in in litecoind("getblock", litecoind("getblockhash", 432))["tx"]
     assert "mweb" in litecoind.tip()
+
+
+def test_litecoins_regtest_is_mined_to_height_500_from_python(litecoind):
+    address = litecoind("getnewaddress")
+    options = {"algorithm": "scrypt", "cookie": litecoind.cookie, "device": "cpu", "threads": 1}
+    blocks = mine_blocks(litecoind.url, 321, address=address, **options)
+    litecoind("sendtoaddress", litecoind("getnewaddress", "", "mweb"), 1)
+    script = litecoind("validateaddress", address)["scriptPubKey"]
+    blocks += mine_blocks(litecoind.url, 69, script=script, **options)
+    assert [block.height for block in blocks] == list(range(111, 501))
+    assert blocks[-1].hash == litecoind("getbestblockhash")

@@ -6,14 +6,16 @@ import random
 import pytest
 
 from powsmith.mining import headers
+from powsmith.mining.coins import coins_of
 from powsmith.mining.stratum import session as stratum
 from powsmith.mining.stratum.messages import Reconnect
+from powsmith.mining.stratum.quirks import Quirks
 from powsmith.mining.stratum.session import Ignored, Judged, NewWork, Said, Session, Terms
 from powsmith.mining.work import Refused, Share, Unavailable, Verdict
 from tests.mining.fuzzing import damaged
 from tests.support import vectors
 
-NOTIFY = ["a", "11" * 32, "0100", "ffff", ["22" * 32], "20004000", "1d00ffff", "504e86b9", True]
+NOTIFY = ["a", "11" * 32, "0100", "ffff", ["22" * 32], "20000000", "1d00ffff", "504e86b9", True]
 SUBSCRIBED = [[["mining.set_difficulty", "d"], ["mining.notify", "s"]], "08000002", 4]
 GRANT = {"version-rolling": True, "version-rolling.mask": "1fffe000"}
 
@@ -21,8 +23,8 @@ GRANT = {"version-rolling": True, "version-rolling.mask": "1fffe000"}
 class Conversation:
     """The pool's end."""
 
-    def __init__(self, algorithm="sha256d", user="worker", resume=None, **terms):
-        self.session = Session(Terms(algorithm, user, "secret", 60, **terms), 0, resume)
+    def __init__(self, algorithm="sha256d", user="worker", resume=None, quirks=None, **terms):
+        self.session = Session(Terms(algorithm, user, "secret", 60, **terms), 0, resume, quirks)
         self.now = 0
         self._sent = []
 
@@ -54,7 +56,7 @@ class Conversation:
         (work,) = self.call("mining.notify", id, *NOTIFY[1:8], clean)
         return work
 
-    def submit(self, work, version=0x20004000, value=0):
+    def submit(self, work, version=0x20000000, value=0):
         header = version.to_bytes(4, "little") + work.job.header(0)[4:]
         return self.session.submit(work.job, Share(0, header, value), self.now)
 
@@ -69,7 +71,10 @@ def test_recorded_shares_are_rebuilt_byte_for_byte():
     assert len(recorded) >= 4
     for vector in recorded:
         user, _, extranonce2, ntime, *_ = vector["submit"]
-        pool = Conversation(vector["algorithm"], user, version_rolling=bool(vector["version_mask"]))
+        quirks = Quirks(wants_job_bits=True)  # The vectors follow BIP 310.
+        pool = Conversation(
+            vector["algorithm"], user, quirks=quirks, version_rolling=bool(vector["version_mask"])
+        )
         if vector["version_mask"]:
             pool.reply("mining.configure", GRANT | {"version-rolling.mask": vector["version_mask"]})
         pool.shake_hands(
@@ -85,7 +90,7 @@ def test_recorded_shares_are_rebuilt_byte_for_byte():
         ] + bytes(4)
         assert pool.session.submit(job, Share(number, header, value), 0) is None
         assert pool.last("mining.submit")["params"] == vector["submit"]
-        assert headers.difficulty_of(value, headers.share_unit(vector["algorithm"])) == pytest.approx(
+        assert headers.difficulty_of(value, coins_of(vector["algorithm"])[0].share_unit) == pytest.approx(
             vector["share_difficulty"]
         )
 
@@ -95,14 +100,25 @@ def test_the_handshake():
     assert [(message["method"], message["params"]) for message in pool.sent] == [
         (
             "mining.configure",
-            [["version-rolling"], {"version-rolling.mask": "1fffe000", "version-rolling.min-bit-count": 2}],
+            [["version-rolling"], {"version-rolling.mask": "0fffe000", "version-rolling.min-bit-count": 2}],
         ),
         ("mining.subscribe", [stratum.AGENT, "old"]),
+        ("mining.suggest_difficulty", [512.0]),
         ("mining.authorize", ["worker", "secret"]),
         ("mining.suggest_difficulty", [512]),
         ("mining.extranonce.subscribe", []),
     ]
     assert pool.session.id == "s"
+    suggestions = [m["params"][0] for m in pool.sent if m["method"] == "mining.suggest_difficulty"]
+    assert list(map(type, suggestions)) == [float, int]
+
+
+def test_a_suggestion_that_was_heard_is_not_repeated():
+    pool = Conversation(suggested_difficulty=512)
+    pool.reply("mining.subscribe", SUBSCRIBED)
+    pool.reply("mining.suggest_difficulty", True)
+    pool.reply("mining.authorize", True)
+    assert [message["method"] for message in pool.sent].count("mining.suggest_difficulty") == 1
 
 
 @pytest.mark.parametrize(
@@ -141,11 +157,11 @@ def test_a_job_may_come_before_every_reply():
     pool = Conversation(version_rolling=True)
     assert pool.say(method="mining.set_difficulty", params=[4]) == []
     assert pool.say(method="mining.notify", params=NOTIFY) == []
-    pool.call("mining.set_difficulty", 8)
+    pool.call("mining.set_difficulty", 2)
     assert pool.reply("mining.subscribe", SUBSCRIBED, method="mining.subscribe", params=None) == []
     (work,) = pool.reply("mining.authorize", True, method="")
     assert (work.job.target, work.version_mask) == (0xFFFF << 206, 0)
-    assert pool.reply("mining.configure", GRANT) == [NewWork(work.job, 0x1FFFE000, clean=False)]
+    assert pool.reply("mining.configure", GRANT) == [NewWork(work.job, 0x0FFFE000, clean=False)]
 
 
 @pytest.mark.parametrize("piece", [1, 7, 10_000])
@@ -160,7 +176,7 @@ def test_framing_does_not_matter(pool, piece):
 def test_an_endless_line_hits_the_cap(pool):
     for _ in range(16):
         assert pool.write(b"x" * 65536) == []
-    with pytest.raises(Unavailable, match="line of over 1,048,576 bytes"):
+    with pytest.raises(Unavailable, match=r"a line is over the limit of 1\.00 MiB"):
         pool.write(b"x")
 
 
@@ -184,6 +200,8 @@ def test_a_bad_difficulty_changes_nothing(pool, difficulty):
 
 def test_difficulty_and_extranonce_apply_from_the_next_job(pool):
     old = pool.notify("old")
+    pool.submit(old)
+    pool.reply("mining.submit", True)
     assert pool.call("mining.set_difficulty", 256) == pool.call("mining.set_extranonce", "ab", 2) == []
     new = pool.notify("new", clean=False)
     assert (new.job.target, new.job.extranonce, new.clean) == (0xFFFF << 200, (b"\xab", 2), False)
@@ -206,11 +224,17 @@ def test_shares_that_cannot_count_are_not_sent(pool):
 def test_a_new_version_mask_applies_at_once(pool):
     pool.reply("mining.configure", GRANT | {"version-rolling.mask": "ffffffff"})
     work = pool.notify()
-    assert work.version_mask == 0x1FFFE000
+    assert work.version_mask == 0x0FFFE000
     assert pool.call("mining.set_version_mask", "00006000") == [NewWork(work.job, 0x6000, clean=False)]
     assert pool.submit(work, version=0x20008000).verdict is Verdict.STALE
     assert pool.submit(work, version=0x20002000) is None
     assert pool.last("mining.submit")["params"][5] == "00002000"
+
+
+def test_a_grant_of_no_bits_still_needs_the_sixth_parameter(pool):
+    pool.reply("mining.configure", GRANT | {"version-rolling.mask": "00000000"})
+    pool.submit(pool.notify())
+    assert pool.last("mining.submit")["params"][5] == "00000000"
 
 
 def test_a_mask_is_no_grant(pool):
@@ -230,6 +254,15 @@ def test_a_mask_is_no_grant(pool):
         ({"result": False, "error": [21, "Old", ""]}, Verdict.STALE, "Old"),
         ({"result": False, "error": "Stale"}, Verdict.STALE, "Stale"),
         ({"result": False, "error": None, "reject-reason": "Above target"}, Verdict.REJECTED, "Above target"),
+        ({"result": False, "error": [25, "Invalid share", None]}, Verdict.REJECTED, "Invalid share"),
+        (
+            {"result": False, "error": [24, "Invalid extranonce2 size"]},
+            Verdict.REJECTED,
+            "Invalid extranonce2 size",
+        ),
+        ({"result": None, "error": [21, "Low difficulty"]}, Verdict.REJECTED, "Low difficulty"),
+        ({"result": None, "error": [20, "unknown-work", None]}, Verdict.STALE, "unknown-work"),
+        ({"result": False, "error": [1, "Invalid job id"]}, Verdict.STALE, "Invalid job id"),
         ({"result": False}, Verdict.REJECTED, "no reason given"),
     ],
 )
@@ -251,7 +284,10 @@ def test_replies_find_their_shares_in_any_order(pool):
     assert pool.submit(work).verdict is Verdict.STALE
 
 
-@pytest.mark.parametrize(("error", "shares"), [([24, "Unauthorized"], 1), ([23, "Low"], 50)])
+@pytest.mark.parametrize(
+    ("error", "shares"),
+    [([24, "Unauthorized"], 1), ([25], 1), ([-1, "not subscribed"], 1), ([23, "Low"], 50)],
+)
 def test_a_pool_that_takes_no_share_is_left(pool, error, shares):
     work = pool.notify()
     with pytest.raises(Unavailable):

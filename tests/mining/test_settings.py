@@ -1,5 +1,7 @@
 """Flags, the environment and the TOML file."""
 
+from pathlib import Path
+
 import pytest
 
 from powsmith.mining.miner import Miner
@@ -35,6 +37,69 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
     assert logins(load({"userpass": ["me:flag"]}, environment, file)) == [("me", "flag")]
 
 
+def test_a_file_of_version_0_1_0_opens_whole():
+    file = Path(__file__).with_name("mine-0.1.0.toml")
+    settings = load({}, {}, file)
+    assert [(str(e) + e.path, e.user, e.password, e.cookie, e.fingerprint) for e in settings.endpoints()] == [
+        ("stratum+ssl://pool.example:443", "me.rig1", "d=8", None, b"\xab" * 32),
+        ("http://127.0.0.1:18443", "", "", file.parent / "regtest/.cookie", None),
+        ("https://node.example:443/token", "rpc", "p@ss", None, None),
+    ]
+    expected = {
+        "algo": "sha256d",
+        "coinbase_addr": ADDRESS,
+        "blocks": 3,
+        "time_limit": 1000,
+        "timeout": 45,
+        "suggest_difficulty": 0.5,
+        "version_rolling": False,
+        "device": ("cpu",),
+        "threads": 2,
+        "memory": "1G",
+        "duty": 0.5,
+        "temp_limit": 80,
+        "metrics": "127.0.0.1:9100",
+        "api": 4028,
+        "verbose": True,
+    }
+    assert {name: getattr(settings, name) for name in expected} == expected
+
+
+def test_a_file_as_people_write_it(tmp_path):
+    (tmp_path / "mine.toml").write_text('no-version-rolling = true\ntime-limit = "1h30m"\nduty = "25%"')
+    settings = load({}, {"POWSMITH_MINE_TIMEOUT": "1m"}, tmp_path / "mine.toml")
+    assert not settings.version_rolling
+    assert (settings.time_limit, settings.duty, settings.timeout) == (5400, 0.25, 60)
+
+
+@pytest.mark.parametrize("by", ["flag", "environment"])
+@pytest.mark.parametrize("url", ["stratum+ssl://127.0.0.1:2", "https://me:own@127.0.0.1:3"])
+def test_credentials_do_not_outlive_their_url(tmp_path, by, url):
+    file = tmp_path / "mine.toml"
+    access = f'user = "rpc"\npass = "hunter2"\ncookie = "c"\ntls-fingerprint = "{"00" * 32}"'
+    file.write_text(f'url = "https://127.0.0.1:2"\n{access}')
+    flags, environment = ({"url": url}, {}) if by == "flag" else ({}, {"POWSMITH_MINE_URL": url})
+    settings = load(flags, environment, file)
+    assert settings.user == settings.password == settings.cookie == settings.tls_fingerprint == ()
+
+
+def test_a_server_that_is_named_again_keeps_its_own_credentials(tmp_path):
+    (file := tmp_path / "mine.toml").write_text(FILE)
+    urls = [f"{NODE}/", "stratum+tcp://me@127.0.0.1:3"]
+    assert logins(load({"url": urls}, {}, file)) == [("rpc", "from file"), ("me", "")]
+
+
+def test_whose_the_environments_password_is(tmp_path):
+    file, flags, password = tmp_path / "mine.toml", {"url": POOL, "user": "me"}, {"POWSMITH_PASSWORD": "env"}
+    file.write_text(f'url = "{NODE}"\nuser = "rpc"')
+    with pytest.raises(ValueError, match="password of the file's node"):
+        load(flags, password, file)
+    assert logins(load(flags | {"pass": "x"}, password, file)) == [("me", "x")]
+    assert logins(load(flags, password | {"POWSMITH_MINE_URL": NODE})) == [("me", "")]
+    file.write_text(f'url = "{NODE}"\nuserpass = "rpc:its own"')
+    assert logins(load(flags, password, file)) == [("me", "env")]
+
+
 def test_a_cookie_is_found_beside_the_file(tmp_path):
     (tmp_path / "mine.toml").write_text(f'url = "{NODE}"\ncookie = "regtest/.cookie"')
     assert load({}, {}, tmp_path / "mine.toml").endpoints()[0].cookie == tmp_path / "regtest" / ".cookie"
@@ -52,13 +117,16 @@ def test_a_url_as_people_type_it():
     [
         (b"algo = sha256d", "line 1"),
         (b'pool = "x"', "there is no option `pool`"),
+        (b"tread = 1", "did you mean `threads`"),
+        (b'duty = "50"', "duty: '50' is not a share"),
+        (b'{"url": "a",}', "line 1"),
         (b"threads = 0", "threads: Expected `int` >= 1"),
         (b"pass = 1234", r"pass\[0\]: Expected `str`"),
         ('algo = "scrypt"'.encode("utf-16"), "UTF-8"),
-        (b" " * 2_000_000, "longer than"),
+        (b" " * 5_000_000, "over the limit"),
         (b"a = " + b"[" * 5000, "recursion|nest"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, data, cause):
     (tmp_path / "mine.toml").write_bytes(data)
@@ -71,12 +139,16 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, data, cause):
     [
         ({"url": None}, "-o URL"),
         ({"algo": None}, "-a"),
-        ({"algo": "nano"}, "sha256d, scrypt or scrypt-jane"),
+        ({"algo": "nano"}, "no block headers: use sha256d"),
         ({"user": None}, "needs a user"),
         ({"user": ["a", "b"]}, "once for each URL"),
         ({"userpass": "me:hunter2"}, "not both"),
         ({"user": None, "userpass": "hunter2"}, "USER:PASS"),
-        ({"url": "pool.example:3333"}, "stratum\\+tcp://"),
+        ({"url": "pool.example:3333"}, "no scheme: put stratum\\+tcp://"),
+        ({"algo": "sha256"}, "use sha256d"),
+        ({"url": [NODE, POOL], "pass": "hunter2", "cookie": ["", "a"]}, "must not go to a pool"),
+        ({"coinbase-script": "51"}, "a pool pays its user"),
+        ({"url": NODE, "pass": "a", "coinbase-addr": ADDRESS, "coinbase-script": "51"}, "not both"),
         ({"url": "stratum+tcp://pool.example"}, "needs a port"),
         ({"url": "stratum2+tcp://me:hunter2@pool.example:1"}, "must start with"),
         ({"url": "http://me:hunter2/x@127.0.0.1:1"}, "must look like"),

@@ -32,14 +32,14 @@ def long_polls(server):
     return [request for (request,) in server.params_of("getblocktemplate") if "longpollid" in request]
 
 
-def test_exactly_the_blocks_asked_for_are_mined_and_logged_in_full(engine, log):
+def test_exactly_the_blocks_asked_for_are_mined(engine, log):
     with BitcoinNode() as server:
         server.transactions = filler_transactions(300, 80)
         miner = mine(engine, server.url, blocks=20)
     assert len(server.blocks) == len(server.params_of("submitblock")) == miner.sources[0].tally.blocks == 20
     for block in server.blocks:
         assert oracle.read_coinbase(block)[3][0] == (50 * 10**8 + 300, SCRIPT)
-        assert f"submitblock {block.hex()}\n" in log.text
+        assert block[:80].hex() not in log.text
     assert "secret-word" not in log.text
 
 
@@ -78,6 +78,18 @@ def test_a_block_is_sent_again_until_the_node_answers(engine, log, monkeypatch):
     assert server.params_of("submitblock") == [[server.blocks[0].hex()]] * 13
     assert miner.sources[0].tally.shares == {Verdict.ACCEPTED: 1}
     assert "Loading block index" in log.text
+    assert log.text.count(f"submitblock {server.blocks[0].hex()}\n") == 1
+
+
+def test_a_block_that_is_unanswered_at_the_end_is_logged_for_rescue(engine, log, monkeypatch):
+    class Stuck(BitcoinNode):
+        def rpc_submitblock(self, text):
+            self.changed.wait_for(lambda: self.closed)
+
+    monkeypatch.setattr(node, "PATIENCE_SECONDS", 0.05)
+    with Stuck() as server, mining(engine, server.url, coinbase_addr=ADDRESS):
+        [[block], *_] = wait_until(lambda: server.params_of("submitblock"))
+    assert f"submitblock {block}\n" in log.text
 
 
 def test_a_block_that_left_the_main_chain_does_not_count(engine, log):
@@ -145,6 +157,18 @@ def test_the_cookie_is_read_afresh(engine, log, tmp_path):
     assert "__cookie__" not in log.text
 
 
+def test_an_echoed_cookie_or_token_is_not_shown_and_a_huge_cookie_is_refused(engine, log, tmp_path):
+    (cookie := tmp_path / ".cookie").write_text("__cookie__:hunter2")
+    with BitcoinNode() as server:
+        server.login = cookie.read_text()
+        server.faults["getblocktemplate"] = [RpcError(-1, "hunter2 may not use /v1/swordfish")]
+        mine(engine, f"{server.bare_url}/v1/swordfish", cookie=str(cookie))
+        assert "getblocktemplate: *** may not use ***;" in log.text
+        cookie.write_bytes(bytes(5000))
+        with pytest.raises(PowsmithError, match="no cookie"):
+            mine(engine, server.bare_url, cookie=str(cookie))
+
+
 def test_a_backup_node_takes_over(engine, log):
     with BitcoinNode() as primary, BitcoinNode() as backup:
         primary.faults["getblockchaininfo"] = [ConnectionError()] * 1000
@@ -191,7 +215,7 @@ def test_a_silent_node_and_an_endless_reply_hit_their_limits(engine, log, monkey
     with BitcoinNode() as server:
         server.transactions = filler_transactions(1, 1000)
         with mining(engine, server.url, coinbase_addr=ADDRESS, timeout=0.5):
-            wait_until(lambda: "a reply of over 1,000 bytes" in log.text)
+            wait_until(lambda: "its reply is over the limit of 1000 B" in log.text)
             with server.changed:
                 wait_until(lambda: "did not answer in time" in log.text)
     assert server.blocks == []

@@ -18,6 +18,7 @@ from powsmith.text import printable
 _MODULES = {
     "nano": "nano",
     "grind": "grind",
+    "genesis": "genesis",
     "mine": "mine",
     "webcash": "webcash",
     "hash": "puzzles",

@@ -5,12 +5,14 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from powsmith.cli.options import Devices, Memory, Threads, open_engine
+from powsmith.cli.options import Devices, HeaderHash, Json, Memory, Threads, duration, open_engine, print_json
 from powsmith.cli.progress import watch
-from powsmith.errors import NoSolution
+from powsmith.errors import NoSolution, PowsmithError
 from powsmith.text import hex_bytes
 
 app = typer.Typer()
+
+_SAMPLE = f"00000020{'00' * 32}{'11' * 32}dae5494d5fa73e1e00000000"
 
 
 def _refuse(message: str) -> NoReturn:
@@ -18,12 +20,17 @@ def _refuse(message: str) -> NoReturn:
     raise typer.Exit(1)
 
 
-@app.command()
+@app.command(
+    epilog=f"""
+    powsmith grind {_SAMPLE}
+    powsmith grind -a scrypt --timeout 10m --json HEADER
+    """
+)
 def grind(
     headers: Annotated[list[str] | None, typer.Argument(metavar="HEADER", help="In hex.")] = None,
-    algorithm: Annotated[
-        str, typer.Option("--algo", "-a", metavar="ALGO", help="sha256d, scrypt[:N] or scrypt-jane[:...].")
-    ] = "sha256d",
+    algorithm: HeaderHash = "sha256d",
+    timeout: Annotated[float | None, duration("Give up after this long, such as 30s.")] = None,
+    as_json: Json = False,
     device: Devices = None,
     threads: Threads = None,
     memory: Memory = None,
@@ -47,7 +54,16 @@ def grind(
     with open_engine(device, threads, memory) as engine:
         try:
             with watch(engine, min(job.expected, job.puzzle.nonces)):
-                solution = engine.solve(job).wait()
+                solution = engine.solve(job).wait(timeout)
         except NoSolution:
             _refuse("Could not satisfy difficulty target")
-    print(solved(header, solution).hex())
+        except TimeoutError:
+            raise PowsmithError(f"no nonce was found in {timeout:g} s") from None
+    header = solved(header, solution)
+    if as_json:
+        from powsmith.mining.coins import coins_of
+
+        block_id, proof = coins_of(algorithm)[0].block_id(header, solution.value), f"{solution.value:064x}"
+        print_json({"header": header.hex(), "nonce": solution.nonce, "hash": block_id, "pow_hash": proof})
+    else:
+        print(header.hex())

@@ -3,81 +3,146 @@
 import logging
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from powsmith.cli.options import Devices, Memory, Threads, open_engine
+from powsmith.cli.options import (
+    DEVICES,
+    HEADER_HASHES,
+    Devices,
+    Memory,
+    Threads,
+    Version,
+    duration,
+    open_engine,
+    option,
+    share,
+)
+from powsmith.errors import PowsmithError
 
 app = typer.Typer()
 
+WORK, POOLS, SOLO, OUTPUT = "Where to mine", "Pools", "Solo mining", "Output"
+Texts = list[str] | None
 
-def _option(metavar: str, meaning: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=meaning, show_default=False)
 
-
-@app.command()
+@app.command(
+    context_settings={"ignore_unknown_options": True, "allow_extra_args": True},  # cpuminer's and cgminer's.
+    epilog="""
+    powsmith mine -a sha256d -o stratum+tcp://pool.example:3333 -u WORKER --duty 50% --time-limit 10m
+    powsmith mine -a sha256d -o http://127.0.0.1:18443 --cookie .cookie --coinbase-addr ADDRESS --blocks 101
+    powsmith mine -c mine.toml --json -q
+    """,
+)
 def mine(
     context: typer.Context,
     algo: Annotated[
-        str | None, _option("ALGO", "sha256d, scrypt[:N] or scrypt-jane[:NFACTOR|COIN].", "--algo", "-a")
+        str | None,
+        option(
+            "ALGO",
+            "sha256d, scrypt[:N] or scrypt-jane[:NFACTOR|COIN].",
+            "--algo",
+            "-a",
+            subject=WORK,
+            suggest=HEADER_HASHES,
+        ),
     ] = None,
     url: Annotated[
-        list[str] | None,
-        _option(
+        Texts,
+        option(
             "URL",
             "A pool (stratum+tcp://, stratum+ssl://) or a node (http://). Repeat for backups.",
             "--url",
             "-o",
+            subject=WORK,
         ),
     ] = None,
-    user: Annotated[list[str] | None, _option("USER", "Once, or once for each URL.", "--user", "-u")] = None,
+    user: Annotated[
+        Texts, option("USER", "Once, or once for each URL.", "--user", "-u", subject=WORK)
+    ] = None,
     pass_: Annotated[
-        list[str] | None,
-        _option("PASS", "Likewise. Or set POWSMITH_PASSWORD.", "--pass", "-p"),
+        Texts, option("PASS", "Likewise. Or set POWSMITH_PASSWORD.", "--pass", "-p", subject=WORK)
     ] = None,
-    userpass: Annotated[list[str] | None, _option("USER:PASS", "Both at once.", "--userpass", "-O")] = None,
-    cookie: Annotated[list[str] | None, _option("FILE", "A node's .cookie, in place of a password.")] = None,
+    userpass: Annotated[Texts, option("USER:PASS", "Both at once.", "--userpass", "-O", subject=WORK)] = None,
     tls_fingerprint: Annotated[
-        list[str] | None, _option("SHA256", "Trust this certificate, and no other.")
+        Texts, option("SHA256", "Trust this certificate, and no other.", subject=WORK)
     ] = None,
-    coinbase_addr: Annotated[str | None, _option("ADDRESS", "Whom solo blocks pay.")] = None,
-    blocks: Annotated[int | None, _option("N", "Stop when N of our blocks are on the main chain.")] = None,
-    time_limit: Annotated[float | None, _option("SECONDS", "Stop after this long.")] = None,
     timeout: Annotated[
-        float | None, _option("SECONDS", "Give up on a server that is silent this long. Default: 120.")
+        float | None, duration("Give up on a server that is silent this long. Default: 2m.", subject=WORK)
     ] = None,
-    suggest_difficulty: Annotated[float | None, _option("D", "Ask the pool for this difficulty.")] = None,
+    time_limit: Annotated[
+        float | None, duration("Stop after this long, such as 90s or 10m.", subject=WORK)
+    ] = None,
+    suggest_difficulty: Annotated[
+        float | None, option("D", "Ask the pool for this difficulty.", subject=POOLS)
+    ] = None,
     version_rolling: Annotated[
-        bool | None,
-        typer.Option(help="Vary the version, which makes sha256d faster. Default: on.", show_default=False),
+        bool | None, option(None, "Vary the version, which makes sha256d faster. Default: on.", subject=POOLS)
+    ] = None,
+    cookie: Annotated[
+        Texts, option("FILE", "A node's .cookie, in place of a password.", subject=SOLO)
+    ] = None,
+    coinbase_addr: Annotated[str | None, option("ADDRESS", "Whom blocks pay.", subject=SOLO)] = None,
+    coinbase_script: Annotated[
+        str | None,
+        option("HEX", "Or the output's script, for a chain with addresses of its own.", subject=SOLO),
+    ] = None,
+    coinbase_sig: Annotated[str | None, option("TEXT", "A note to put in each block.", subject=SOLO)] = None,
+    blocks: Annotated[
+        int | None,
+        option("N", "Stop when N of our blocks are on the main chain; exit 1 if they are not.", subject=SOLO),
     ] = None,
     device: Devices = None,
     threads: Threads = None,
     memory: Memory = None,
-    duty: Annotated[float | None, _option("SHARE", "Work only this share of the time, such as 0.5.")] = None,
-    temp_limit: Annotated[float | None, _option("CELSIUS", "Pause a GPU at this temperature.")] = None,
-    metrics: Annotated[str | None, _option("[HOST:]PORT", "Serve Prometheus metrics.")] = None,
-    api: Annotated[
-        str | None, _option("[HOST:]PORT", "Serve cgminer's read-only API, usually on 4028.")
+    duty: Annotated[
+        float | None, share("Work only this share of the time, such as 50%.", subject=DEVICES)
     ] = None,
-    verbose: Annotated[bool | None, typer.Option("--verbose", "-v", help="Log every share.")] = None,
-    config: Annotated[Path | None, _option("FILE", "A TOML file of these options.", "--config", "-c")] = None,
+    temp_limit: Annotated[
+        float | None, option("CELSIUS", "Pause a GPU at this temperature.", subject=DEVICES)
+    ] = None,
+    json: Annotated[
+        bool | None,
+        option(None, "Print an object for each share or block, then a summary.", "--json", subject=OUTPUT),
+    ] = None,
+    quiet: Annotated[
+        bool | None, option(None, "Log only warnings, and show no view.", "--quiet", "-q", subject=OUTPUT)
+    ] = None,
+    verbose: Annotated[
+        bool | None, option(None, "Log every share.", "--verbose", "-v", subject=OUTPUT)
+    ] = None,
+    metrics: Annotated[str | None, option("[HOST:]PORT", "Serve Prometheus metrics.", subject=OUTPUT)] = None,
+    api: Annotated[
+        str | None, option("[HOST:]PORT", "Serve cgminer's read-only API, usually on 4028.", subject=OUTPUT)
+    ] = None,
+    config: Annotated[
+        Path | None,
+        option("FILE", "These options in TOML, or cpuminer's or cgminer's JSON file.", "--config", "-c"),
+    ] = None,
+    version: Version = False,
 ) -> None:
     """Mine for a pool, or solo for your own node."""
     from powsmith.mining.miner import Miner
+    from powsmith.mining.report import JsonLines
     from powsmith.mining.settings import load
     from powsmith.net import log_to_stderr, run_until_stopped
 
-    flags = {
-        name.rstrip("_"): list(value) or None if isinstance(value, list | tuple) else value
-        for name, value in context.params.items()
-        if name != "config"
-    }
-    settings = load(flags, os.environ, config)
+    log_to_stderr()
+    flags = {name: value for name, value in context.params.items() if name not in ("config", "version")}
+    settings = load(flags, os.environ, config, context.args)
     miner = Miner(settings)
-    log_to_stderr(logging.DEBUG if settings.verbose else logging.INFO)
-    with open_engine(list(settings.device), settings.threads, settings.memory) as engine:
-        signal = run_until_stopped(lambda: miner.run(engine), settings.time_limit)
+    log_to_stderr(logging.DEBUG if settings.verbose else logging.WARNING if settings.quiet else logging.INFO)
+    results, signal = JsonLines() if settings.json else None, None
+    try:
+        with open_engine(list(settings.device), settings.threads, settings.memory) as engine:
+            signal = run_until_stopped(lambda: miner.run(engine, results), settings.time_limit)
+    finally:
+        if results:  # Only someone who says stop would rather lose results than wait for their reader.
+            results.writer.flush(patience=1 if signal else None)
     if signal is not None:
         raise typer.Exit(128 + signal)
+    if results and results.writer.failure:
+        raise results.writer.failure
+    if miner.goal and not miner.goal.is_reached:
+        raise PowsmithError(miner.shortfall())

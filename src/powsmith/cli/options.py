@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from powsmith.engine import Engine
 
 DEVICES = "Devices"
+HEADER_HASHES = ["sha256d", "scrypt", "scrypt-jane"]
 
 
 def option(
@@ -82,6 +83,16 @@ Version = Annotated[
 ]
 Json = Annotated[bool, option(None, "Print one JSON object a line.", "--json")]
 TimeLimit = Annotated[float | None, duration("Stop after this long, such as 90s or 10m.", "--time-limit")]
+HeaderHash = Annotated[
+    str,
+    option(
+        "ALGO",
+        "sha256d (the default), scrypt[:N] or scrypt-jane[:NFACTOR|COIN].",
+        "--algo",
+        "-a",
+        suggest=HEADER_HASHES,
+    ),
+]
 Devices = Annotated[
     list[str] | None,
     option(

@@ -11,15 +11,15 @@ from collections.abc import AsyncIterator, Sequence
 import msgspec
 
 from powsmith import __version__
-from powsmith.errors import PowsmithError
 from powsmith.mining import report
 from powsmith.mining.work import Source, State, Tally, Verdict
 from powsmith.monitor import Monitor, Reading
-from powsmith.net import Address
+from powsmith.net import Address, listening
 
 log = logging.getLogger(__name__)
 
 MAX_REQUEST = 8192
+MAX_COMMANDS = 16  # Joined with `+`. Each costs a reply, and a request has room for a thousand.
 REQUEST_SECONDS = 5.0
 _INVALID_COMMAND, _INVALID_JSON = 14, 23
 
@@ -40,14 +40,9 @@ class Api:
         if address is None:
             yield
             return
-        try:
-            server = await asyncio.get_running_loop().create_server(lambda: _Client(self), *address)
-        except OSError as error:
-            raise PowsmithError(f"cannot serve the API on {address}: {error.strerror or error}") from None
-        with contextlib.closing(server):
-            log.info("the cgminer API is at %s", address._replace(port=server.sockets[0].getsockname()[1]))
-            if not address.is_loopback:
-                log.warning("anyone who can reach %s can read the pools' addresses and users", address)
+        exposes = "read the pools' addresses and users"
+        async with listening(lambda: _Client(self), [address], exposes=exposes) as bound:
+            log.info("the cgminer API is at %s", bound[0])
             yield
 
     def answer(self, request: bytes, ended: bool) -> bytes | None:
@@ -58,7 +53,7 @@ class Api:
         if not request.startswith(b"{"):
             return _as_text(self._sections(request.decode(errors="replace").partition("|")[0])) + b"\0"
         try:
-            commands = msgspec.json.decode(request, type=_Request).command.split("+")
+            commands = msgspec.json.decode(request, type=_Request).command.split("+")[:MAX_COMMANDS]
         except (msgspec.DecodeError, ValueError, RecursionError):
             if not ended and request.count(b"{") > request.count(b"}"):
                 return None

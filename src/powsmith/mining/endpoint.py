@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from powsmith.net import Address
-from powsmith.text import hex_bytes, printable
+from powsmith.net import Address, quote
+from powsmith.text import hex_bytes
 
 _POOL_SCHEMES = ("stratum+tcp", "stratum+ssl", "stratum+tls", "stratum+tcps")
 _NODE_PORTS = {"http": 80, "https": 443}
+_LONGEST_PLAIN_PATH = len("/wallet/")
 
 
 @dataclass(frozen=True)
@@ -33,18 +34,16 @@ class Endpoint:
     def uses_tls(self) -> bool:
         return self.scheme not in ("stratum+tcp", "http")
 
-    def quote(self, text: object) -> str:
-        return quote(str(text), self.password)
-
-
-def quote(words: str, password: str) -> str:
-    """A server's words, made fit for a log even if it echoes the password back."""
-    # By custom a pool's password is "x", which is no secret and occurs in many words.
-    return printable(words.replace(password, "***") if len(password) > 3 else words)
+    def quote(self, text: object, *more_secrets: str) -> str:
+        """The server's words, made fit for a log even if it echoes the request back."""
+        token = self.path if len(self.path) > _LONGEST_PLAIN_PATH else ""
+        return quote(text, self.password, token, *more_secrets)
 
 
 def parse_url(url: str) -> Endpoint:
     """Errors never repeat the URL, because it may hold a password."""
+    if "://" not in url:
+        raise ValueError("the URL has no scheme: put stratum+tcp:// before a pool, or http:// before a node")
     try:
         parts = urlsplit(url.strip())
         port = parts.port if parts.port is not None else _NODE_PORTS.get(parts.scheme)

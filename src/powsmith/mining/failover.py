@@ -8,25 +8,18 @@ import asyncio
 import dataclasses
 import functools
 import logging
-import random
 import time
 from collections.abc import Sequence
 
 from powsmith.errors import PowsmithError
 from powsmith.mining import headers, tasks
 from powsmith.mining.work import Offer, Refused, Source, State, Unavailable, Verdict, Work
+from powsmith.net import back_off
 
 log = logging.getLogger(__name__)
 
 FIRST_DELAY, LONGEST_DELAY = 0.5, 30.0
 SETTLED_SECONDS = 60.0  # A slow miner may find no share for hours, so lasting this long also counts.
-
-
-def back_off(failures: int) -> float:
-    """Seconds to wait after this many fruitless sessions in a row. Jitter keeps a farm out of step."""
-    if not failures:
-        return 0.0
-    return min(LONGEST_DELAY, FIRST_DELAY * 2.0 ** min(failures - 1, 16)) * random.uniform(0.8, 1)
 
 
 class _Slot:
@@ -51,7 +44,9 @@ class _Slot:
 
 
 class Failover:
-    def __init__(self, sources: Sequence[Source], assign: Offer) -> None:
+    def __init__(self, sources: Sequence[Source], assign: Offer, tries: int | None = None) -> None:
+        """With `tries`, that many fruitless sessions in a row end the run."""
+        self._tries = tries
         self._slots = [_Slot(source) for source in sources]
         self._assign = assign
         self._assigned: Work | None = None
@@ -61,7 +56,7 @@ class Failover:
         self._current = sources[0]  # The source being mined on, or else the last that was.
 
     async def run(self) -> None:
-        """Return when a source reaches the run's goal. Raise only if the settings can never work."""
+        """Return when the run's goal is reached. Raise if the settings can never work, or after `tries`."""
         self._start(0)
         try:
             (await self._finished.get()).result()
@@ -103,7 +98,9 @@ class Failover:
             if not self._has_worked and all(other.refused for other in self._slots):
                 raise PowsmithError(f"{source.endpoint}: {failure}")
             failures = 0 if slot.productive else failures + 1
-            delay = max(failure.wait, back_off(failures))
+            if failures == self._tries:
+                raise PowsmithError(f"{source.endpoint}: {failure}")
+            delay = max(failure.wait, back_off(failures, FIRST_DELAY, LONGEST_DELAY))
             source.tally.state, source.tally.failure = State.DOWN, str(failure)
             log.warning("%s: %s; trying again in %.1f s", source.endpoint, source.tally.failure, delay)
             self._start(rank + 1)

@@ -47,11 +47,6 @@ def merkle_root(coinbase: bytes, branch: Iterable[bytes]) -> bytes:
     return root
 
 
-def share_unit(algorithm: str) -> int:
-    """The target of a pool's difficulty 1. The scrypt family counts in units 65,536 times smaller."""
-    return DIFFICULTY_ONE if algorithm == "sha256d" else DIFFICULTY_ONE << 16
-
-
 def target_of(difficulty: float, unit: int) -> int:
     return min(EASIEST, int(unit / Fraction(difficulty)))
 

@@ -1,18 +1,26 @@
-"""The miner's settings. Flags override the environment, which overrides a TOML file."""
+"""The miner's settings. Flags override the environment, which overrides a file.
 
+Credentials belong to the URL that they came with: a layer that replaces the URLs does not inherit them.
+"""
+
+import contextlib
 import dataclasses
-import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
+from powsmith import text
+from powsmith.mining import foreign
 from powsmith.mining.endpoint import Endpoint, parse_fingerprint, parse_url
+from powsmith.net.settings import Layer, checked, from_environment, from_file, from_flags
 
 PASSWORD_VARIABLE = "POWSMITH_PASSWORD"
-MAX_FILE = 1 << 20
-_REPEATABLE = ("url", "user", "pass", "userpass", "cookie", "tls-fingerprint", "device")
+VARIABLES = "POWSMITH_MINE_"
+_CREDENTIALS = ("user", "pass", "cookie", "tls-fingerprint")
+_READERS = {"time-limit": text.seconds, "timeout": text.seconds, "duty": text.share}
+_PAYOUTS = ("coinbase-addr", "coinbase-script")
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e15)]
 Count = Annotated[int, msgspec.Meta(ge=1)]
@@ -25,9 +33,12 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     url: tuple[str, ...] = ()
     user: tuple[str, ...] = ()
     password: tuple[str, ...] = msgspec.field(default=(), name="pass")
+    userpass: tuple[str, ...] = ()  # `load` splits it into the two above.
     cookie: tuple[str, ...] = ()
     tls_fingerprint: tuple[str, ...] = ()
     coinbase_addr: str | None = None
+    coinbase_script: str | None = None
+    coinbase_sig: str = ""
     blocks: Count | None = None
     time_limit: Positive | None = None
     timeout: Positive = 120.0
@@ -41,6 +52,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     metrics: str | int | None = None
     api: str | int | None = None
     verbose: bool = False
+    quiet: bool = False
+    json: bool = False
 
     def __repr__(self) -> str:
         return "Settings(...)"  # URLs, too, may hold passwords.
@@ -50,11 +63,15 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
         if not self.url:
             raise ValueError("name a pool or a node with -o URL")
         servers = [parse_url(url) for url in self.url]
-        passwords = self._for_each("--pass", self.password)
-        takers = {server.is_pool for server in servers if not server.password}
-        if len(self.password) == 1 and len(takers) > 1 and not self.cookie:
+        users, passwords = self._for_each("--user", self.user), self._for_each("--pass", self.password)
+        cookies = self._for_each("--cookie", self.cookie)
+        takers = {
+            server.is_pool
+            for server, cookie in zip(servers, cookies, strict=True)
+            if not server.password and (server.is_pool or not cookie)
+        }
+        if len(self.password) == 1 and len(takers) > 1:
             raise ValueError("a node's password must not go to a pool: give one --pass for each URL")
-        users, cookies = self._for_each("--user", self.user), self._for_each("--cookie", self.cookie)
         pins = self._for_each("--tls-fingerprint", self.tls_fingerprint)
         if any(pins) and not any(server.uses_tls for server in servers):
             raise ValueError("--tls-fingerprint needs a stratum+ssl:// or https:// URL")
@@ -87,52 +104,82 @@ def _with_access(server: Endpoint, user: str, password: str, cookie: str, pin: s
     return server
 
 
-def load(flags: Mapping[str, object], environment: Mapping[str, str], file: Path | None = None) -> Settings:
-    """`flags` maps long names to values, with None for a flag that was not given."""
-    merged = _read(file) if file else {}
+def load(
+    flags: Mapping[str, object],
+    environment: Mapping[str, str],
+    file: Path | None = None,
+    other_arguments: Sequence[str] = (),
+) -> Settings:
+    """`flags` maps long names to values, with None for a flag that was not given.
+
+    `other_arguments` are those that are no flags of ours, and may be cpuminer's or cgminer's.
+    """
+    filed = _split_userpass(from_file(Settings, file, _READERS, foreign.from_json)) if file else {}
+    if file and "cookie" in filed:
+        filed["cookie"] = [name and str(file.parent / Path(name).expanduser()) for name in filed["cookie"]]
+    variables = _split_userpass(from_environment(Settings, environment, VARIABLES, _READERS))
     if password := environment.get(PASSWORD_VARIABLE):
-        merged["pass"] = [password]
-    merged |= _normalised({name: value for name, value in flags.items() if value is not None})
-    return _validated(merged, "--")
+        variables["pass"] = [password]
+    given = from_flags(Settings, foreign.from_arguments(other_arguments), _READERS)
+    given = _split_userpass(given | from_flags(Settings, flags, _READERS))
+    if "url" in given and "url" not in variables:  # Then the environment's credentials are for the flag's.
+        if "pass" in variables and "pass" not in given:
+            _check_password_is_free(filed, given["url"])
+        variables["url"] = given["url"]
+    return checked(Settings, _override(_override(filed, variables), given))
 
 
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        with file.open(encoding="utf-8-sig") as stream:
-            text = stream.read(MAX_FILE + 1)
-        if len(text) > MAX_FILE:
-            raise ValueError(f"it is longer than {MAX_FILE:,} characters")
-        values = _normalised(tomllib.loads(text))
-        settings = _validated(values, "")
-    except OSError as error:
-        raise ValueError(f"cannot read {file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ValueError(f"{file} must be saved as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{file}: {error}") from None
-    values["cookie"] = [name and str(file.parent / Path(name).expanduser()) for name in settings.cookie]
-    return values
-
-
-def _normalised(given: Mapping[str, object]) -> dict[str, Any]:
-    values: dict[str, Any] = {name.lower().replace("_", "-"): value for name, value in given.items()}
-    for name in _REPEATABLE:
-        if name in values and not isinstance(values[name], list):
-            values[name] = [values[name]]
+def _split_userpass(values: Layer) -> Layer:
     if (pairs := values.pop("userpass", None)) is not None:
         if "user" in values or "pass" in values:
             raise ValueError("give userpass (-O), or user and pass (-u, -p), not both")
-        if not all(isinstance(pair, str) and ":" in pair for pair in pairs):
+        if not all(":" in pair for pair in pairs):
             raise ValueError("userpass (-O) must be USER:PASS")
         values["user"] = [pair.partition(":")[0] for pair in pairs]
         values["pass"] = [pair.partition(":")[2] for pair in pairs]
     return values
 
 
-def _validated(values: Mapping[str, object], prefix: str) -> Settings:
-    try:
-        return msgspec.convert(values, Settings, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, where = str(error).partition(" - at `$.")
-        problem = problem.replace("Object contains unknown field", "there is no option")
-        raise ValueError(f"{prefix}{where.rstrip('`')}: {problem}" if where else problem) from None
+def _override(below: Layer, above: Layer) -> Layer:
+    kept = dict(below)
+    if any(name in above for name in _PAYOUTS):
+        kept = {name: value for name, value in kept.items() if name not in _PAYOUTS}
+    if below.get("url") and above.get("url", below["url"]) != below["url"]:
+        kept = {name: value for name, value in kept.items() if name not in _CREDENTIALS}
+        kept |= _credentials_for(above["url"], below)
+    return kept | above
+
+
+def _servers(values: Layer) -> list[Endpoint]:
+    """Those of a layer that is being replaced, which need not make sense any more."""
+    with contextlib.suppress(ValueError):
+        return checked(Settings, values).endpoints()
+    return []
+
+
+def _credentials_for(urls: Sequence[str], replaced: Layer) -> Layer:
+    """A server that is named again keeps what was given for it."""
+    known = {str(server): server for server in reversed(_servers(replaced))}
+    servers = [known.get(str(parse_url(url))) for url in urls]
+    columns = {
+        "user": [server.user if server else "" for server in servers],
+        "pass": [server.password if server else "" for server in servers],
+        "cookie": [str(server.cookie) if server and server.cookie else "" for server in servers],
+        "tls-fingerprint": [
+            server.fingerprint.hex() if server and server.fingerprint else "" for server in servers
+        ],
+    }
+    return {name: values for name, values in columns.items() if any(values)}
+
+
+def _check_password_is_free(filed: Layer, urls: Sequence[str]) -> None:
+    """A node in the file with no password of its own relies on the environment's, which is thus its own."""
+    if "pass" in filed or "cookie" in filed:
+        return
+    nodes = {str(s) for s in map(parse_url, filed.get("url", ())) if not s.is_pool and not s.password}
+    takers = {str(server) for server in map(parse_url, urls) if not server.password}
+    if nodes and takers - nodes:
+        raise ValueError(
+            f"{PASSWORD_VARIABLE} is the password of the file's node, {min(nodes)}, and must not go to"
+            f" {min(takers - nodes)}: give -p, or unset it"
+        )

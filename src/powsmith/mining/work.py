@@ -2,6 +2,7 @@
 
 import abc
 import enum
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -74,6 +75,21 @@ class State(enum.StrEnum):
     STOPPED = enum.auto()
 
 
+class Block(NamedTuple):
+    height: int | None  # None only from a pool whose coinbase has no height.
+    hash: str  # As explorers print it.
+
+
+class Result(NamedTuple):
+    """What became of a share."""
+
+    verdict: Verdict
+    reason: str
+    share: Share
+    target: int
+    block: Block | None  # If the share is one.
+
+
 @dataclass
 class Tally:
     """One source's record. When mining solo, the shares are blocks."""
@@ -89,13 +105,15 @@ class Tally:
     best_share: float = 0.0
     last_share_time: float = 0.0
 
-    def count(self, verdict: Verdict, target: int, share: Share, now: float) -> None:
+    def count(self, result: Result, now: float) -> None:
+        verdict, _, share, target, block = result
         self.shares[verdict] += 1
         self.best_share = max(self.best_share, headers.difficulty_of(share.value, self.unit))
         if verdict is Verdict.ACCEPTED:
             self.accepted_difficulty += headers.difficulty_of(target, self.unit)
             self.accepted_hashes += headers.expected_hashes(target)
             self.last_share_time = now
+            self.blocks += block is not None
 
 
 class Source(abc.ABC):
@@ -104,6 +122,11 @@ class Source(abc.ABC):
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.tally = Tally()
+        self.on_result: Callable[[Source, Result], None] = lambda *_: None
+
+    def record(self, result: Result) -> None:
+        self.tally.count(result, time.time())
+        self.on_result(self, result)
 
     @abc.abstractmethod
     async def run(self, offer: Offer) -> None:

@@ -124,7 +124,8 @@ class Monitor:
     @contextlib.contextmanager
     def _display(self) -> Iterator[Callable[[], None]]:
         if (
-            sys.stderr is not None
+            log.isEnabledFor(logging.INFO)
+            and sys.stderr is not None
             and sys.stderr.isatty()
             and os.environ.get("TERM") not in ("dumb", "unknown")
         ):

@@ -8,6 +8,7 @@
 | `listening` | Binding, with its warning; a limit on connections |
 | `http` | An HTTP server on those, with a limit on headers. It imports aiohttp, so it is not exported here |
 | `logs` | A log that is rate-limited and never holds up the event loop |
+| `output` | The thread behind it, which serves stdout too |
 | `redaction` | Outside text without the password in it |
 | `settings` | Flags over the environment over a TOML file. It imports msgspec, so nor is this |
 | `stopping` | Running until a signal or a time limit |

@@ -5,14 +5,11 @@ A thread does the writing. If nobody reads, lines wait up to a limit and are the
 """
 
 import asyncio
-import contextlib
 import logging
-import os
-import sys
 import threading
 import time
-from collections import deque
 
+from powsmith.net.output import Writer
 from powsmith.net.redaction import quote
 
 # As a record's `extra`: something would be lost with it, so it is never limited, cut or redacted.
@@ -23,8 +20,6 @@ MAX_WAITING = 1 << 20  # Characters that the reader has not taken.
 MAX_WAITING_VITAL = 64 << 20
 # Characters that one statement may log at once, and then in each second.
 ROUTINE_ALLOWANCE, WARNING_ALLOWANCE = (1 << 20, 16 << 10), (32 << 10, 256)
-_PATIENCE_SECONDS = 1.0  # A reader that takes nothing for this long is not waited for.
-_PIECE = 1 << 16
 _SHORTEST_HIDDEN = 8
 
 _secrets: set[str] = set()
@@ -52,62 +47,12 @@ class _Allowance:
         self.left = min(self._most, self.left + (self._time - before) * self._rate)
 
 
-class _Writer:
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._lines: deque[str] = deque()
-        self._waiting = 0  # Characters in `_lines` or being written.
-        self._progress = 0.0  # When the reader last took something, or had nothing to take.
-        threading.Thread(target=self._run, name="powsmith-log", daemon=True).start()
-
-    def put(self, line: str, room: int) -> bool:
-        with self._changed:
-            if self._waiting > room:
-                return False
-            if not self._waiting:
-                self._progress = time.monotonic()
-            self._lines.append(line)
-            self._waiting += len(line)
-            self._changed.notify_all()
-        return True
-
-    def flush(self) -> None:
-        with self._changed:
-            while self._waiting and (patience := self._progress + _PATIENCE_SECONDS - time.monotonic()) > 0:
-                self._changed.wait(patience)
-
-    def _run(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._lines)
-                text = "".join(self._lines)
-                self._lines.clear()
-            with contextlib.suppress(OSError, ValueError):  # The reader has gone, or the disk is full.
-                self._write(text)
-            with self._changed:
-                self._waiting -= len(text)
-                self._progress = time.monotonic()
-                self._changed.notify_all()
-            time.sleep(0.002)  # Under load, one wake-up then serves many lines.
-
-    def _write(self, text: str) -> None:
-        stream = sys.stderr  # Looked up each time: the live view replaces it in order to print above itself.
-        if sys.platform == "win32" or sys.__stderr__ is None or stream is not sys.__stderr__:
-            stream.write(text)
-            return
-        # Not through the stream: a thread stuck there holds its lock, and Python aborts on that at exit.
-        data = memoryview(text.encode(stream.encoding, "backslashreplace"))
-        while data:
-            data = data[os.write(stream.fileno(), data[:_PIECE]) :]
-            self._progress = time.monotonic()
-
-
 class _Handler(logging.Handler):
     """One line a record, whatever the record holds."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._writer = _Writer()
+        self._writer = Writer("stderr")
         self._allowances: dict[tuple[str, int, int], _Allowance] = {}
 
     def emit(self, record: logging.LogRecord) -> None:

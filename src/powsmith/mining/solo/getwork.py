@@ -21,7 +21,8 @@ class Getwork:
     count = 1
     nonces = ALL_NONCES
 
-    def __init__(self, reply: Reply) -> None:
+    def __init__(self, reply: Reply, height: int) -> None:
+        self.height = height
         data = headers.swap_words(hex_bytes(reply.data, "data", 128))
         self._header, self._padding = data[:HEADER_SIZE], data[HEADER_SIZE:]
         if (version := int.from_bytes(data[:4], "little")) < FIRST_VERSION:
@@ -35,5 +36,5 @@ class Getwork:
     def block_id(self, share: Share) -> str:
         return f"{share.value:064x}"
 
-    def submission(self, share: Share) -> str:
-        return headers.swap_words(share.header + self._padding).hex()
+    def submission(self, share: Share) -> list[object]:
+        return [headers.swap_words(share.header + self._padding).hex()]

@@ -2,9 +2,9 @@
 
 import abc
 import asyncio
+import contextlib
 import functools
 import logging
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -14,26 +14,30 @@ import msgspec
 from powsmith.mining import headers, tasks
 from powsmith.mining.endpoint import Endpoint
 from powsmith.mining.solo import rpc
-from powsmith.mining.work import Headers, Offer, Share, Source, Unavailable, Verdict, Work
+from powsmith.mining.solo.address import BadPayout
+from powsmith.mining.work import Block, Headers, Offer, Result, Share, Source, Unavailable, Verdict, Work
+from powsmith.net import VITAL
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1.0
 PATIENCE_SECONDS = 5.0  # How long mining, or leaving, waits for a found block to be delivered.
-_HEAD_START = 0.25  # Logging megabytes takes a while, and the block is in a race.
-_NO_ANSWER_YET = (rpc.NO_PEERS, rpc.SYNCING, rpc.WARMING_UP, rpc.WALLET_LOCKED)
+RESCUE_SECONDS = 2.0  # A block with no answer by then is logged in full, in case this process dies.
+_NO_ANSWER_YET = (rpc.NO_PEERS, rpc.SYNCING, rpc.WARMING_UP, rpc.WALLET_LOCKED, rpc.FORBIDDEN)
 
 
 class Candidates(Headers, Protocol):
     """Headers on one parent, each of which stands for a whole block."""
 
+    height: int
     parent: bytes
     target: int
     nonces: range
 
     def block_id(self, share: Share) -> str: ...
 
-    def submission(self, share: Share) -> str: ...
+    def submission(self, share: Share) -> list[object]:
+        """The parameters of the call that submits it, the block in hex first."""
 
 
 class Fetched(NamedTuple):
@@ -48,7 +52,13 @@ class Goal:
     """How many of our blocks must be on the main chain. All nodes of a run share one."""
 
     blocks: int
-    found: list[str] = field(default_factory=list)
+    confirmed: list[Block] = field(default_factory=list)  # On the main chain when last looked up.
+    found: list[Block] = field(default_factory=list)
+    progress: int = 0  # Those confirmed, and those accepted since.
+
+    @property
+    def is_reached(self) -> bool:
+        return len(self.confirmed) >= self.blocks
 
 
 @dataclass
@@ -85,7 +95,7 @@ class Node(Source):
         """Return when it is time to fetch again."""
 
     @abc.abstractmethod
-    async def _submit(self, submission: str) -> str | None:
+    async def _submit(self, submission: list[object]) -> str | None:
         """Return None if the node accepts the block, or else its reason."""
 
     async def run(self, offer: Offer) -> None:
@@ -100,8 +110,10 @@ class Node(Source):
                 return
             try:
                 fetched = await self._fetch()
+            except BadPayout:
+                raise
             except ValueError as error:
-                raise Unavailable(f"its work makes no sense: {self.endpoint.quote(error)}") from None
+                raise Unavailable(f"its work makes no sense: {self._rpc.quote(error)}") from None
             if current is not None and current.won.is_set():
                 continue  # This work is older than the block that was found while it came.
             candidates = fetched.candidates
@@ -130,6 +142,9 @@ class Node(Source):
         if self._deliveries:
             log.error("%s never answered for a block; it is in the log, to send by hand", self.endpoint)
         await tasks.stop(self._deliveries)
+        if self._goal and self._goal.progress >= self._goal.blocks and not self._goal.is_reached:
+            with contextlib.suppress(Unavailable, TimeoutError):  # The last block came just before the end.
+                await asyncio.wait_for(self._goal_is_reached(), PATIENCE_SECONDS)
         await self._rpc.close()
 
     def _found(self, candidates: Candidates, round_: _Round, share: Share) -> None:
@@ -149,47 +164,56 @@ class Node(Source):
             raise Unavailable(f"it rejected our block: {rejection}")
 
     async def _deliver(self, candidates: Candidates, share: Share) -> None:
-        block, submission = candidates.block_id(share), candidates.submission(share)
-        log.info("found block %s", block)
-        sending = asyncio.create_task(self._send_until_answered(block, submission, candidates.parent))
+        block, submission = Block(candidates.height, candidates.block_id(share)), candidates.submission(share)
+
+        @functools.cache
+        def log_for_rescue() -> None:
+            log.warning("block %s in full: %s %s", block.hash, self.SUBMIT_METHOD, submission[0], extra=VITAL)
+
+        timer = asyncio.get_running_loop().call_later(RESCUE_SECONDS, log_for_rescue)
         try:
-            try:
-                await asyncio.wait([sending], timeout=_HEAD_START)
-            finally:
-                log.info("block %s in full: %s %s", block, self.SUBMIT_METHOD, submission)
-            verdict, reason = await sending
+            verdict, reason = await self._send_until_answered(
+                block.hash, submission, candidates.parent, log_for_rescue
+            )
+        except BaseException:
+            log_for_rescue()
+            raise
         finally:
-            sending.cancel()
-        self.tally.count(verdict, candidates.target, share, time.time())
+            timer.cancel()
+        self.record(Result(verdict, reason, share, candidates.target, block))
         if verdict is Verdict.ACCEPTED:
-            self.tally.blocks += 1
-            log.info("block %s accepted", block)
+            log.info("block %s accepted at height %d", block.hash, block.height)
         else:
-            log.warning("block %s %s: %s", block, verdict, reason)
+            log.warning("block %s %s: %s", block.hash, verdict, reason)
         if verdict is Verdict.REJECTED:
             self._rejection = reason
+            log.debug("the rejected block: %s", submission[0], extra=VITAL)
         elif self._goal is not None:  # Even a stale block may yet win its race.
             self._goal.found.append(block)
+            self._goal.progress += verdict is Verdict.ACCEPTED
 
-    async def _send_until_answered(self, block: str, submission: str, parent: bytes) -> tuple[Verdict, str]:
+    async def _send_until_answered(
+        self, block: str, submission: list[object], parent: bytes, on_failure: Callable[[], None]
+    ) -> tuple[Verdict, str]:
         complaint = None
         while True:
             try:
                 return await self._send(block, submission, parent)
             except Unavailable as error:
+                on_failure()
                 if isinstance(error, rpc.RpcError) and error.code not in _NO_ANSWER_YET:
                     return Verdict.REJECTED, str(error)
                 if complaint != (complaint := str(error)):
                     log.warning("%s: %s; block %s is kept and sent again", self.endpoint, complaint, block)
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _send(self, block: str, submission: str, parent: bytes) -> tuple[Verdict, str]:
+    async def _send(self, block: str, submission: list[object], parent: bytes) -> tuple[Verdict, str]:
         reason = await self._submit(submission)
         # An earlier try may have arrived although its answer did not.
         if reason is None or await self._is_on_main_chain(block):
             return Verdict.ACCEPTED, ""
         overtaken = await self._tip() != headers.displayed(parent)
-        return Verdict.STALE if overtaken else Verdict.REJECTED, self.endpoint.quote(reason)
+        return Verdict.STALE if overtaken else Verdict.REJECTED, self._rpc.quote(reason)
 
     async def _tip(self) -> str:
         return str(await self._rpc.call("getbestblockhash", shape=str)).lower()
@@ -204,15 +228,17 @@ class Node(Source):
         try:
             depth: _Depth = await self._rpc.call(self.LOOK_UP_METHOD, block, shape=_Depth)
         except rpc.RpcError as error:
-            if error.code == rpc.NOT_FOUND:
+            if error.code == rpc.NOT_FOUND or "not in the main chain" in str(error):  # The latter is btcd.
                 return False
             raise
         return depth.confirmations > 0
 
     async def _goal_is_reached(self) -> bool:
         """Every block is looked up afresh, because a reorganisation may have dropped it."""
-        if self._goal is None or len(self._goal.found) < self._goal.blocks:
+        goal = self._goal
+        if goal is None or len(goal.found) < goal.blocks:
             return False
-        confirmed = sum([await self._is_on_main_chain(block) for block in self._goal.found])
-        log.info("%d of our blocks on the main chain, of %d wanted", confirmed, self._goal.blocks)
-        return confirmed >= self._goal.blocks
+        goal.confirmed = [block for block in goal.found if await self._is_on_main_chain(block.hash)]
+        goal.progress = len(goal.confirmed)
+        log.info("%d of our blocks on the main chain, of %d wanted", goal.progress, goal.blocks)
+        return goal.is_reached

@@ -1,24 +1,36 @@
 """From a `getblocktemplate` reply to headers, and from a solved header to a block (BIP 22, 23, 34, 141)."""
 
+import re
 import secrets
 import struct
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Collection
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from powsmith.mining import headers
+from powsmith.mining import headers, serial
+from powsmith.mining.solo.address import Payout
 from powsmith.mining.work import Share
+from powsmith.puzzles.algorithms import BIP_320_MASK
 from powsmith.puzzles.header import target_from_bits
 from powsmith.puzzles.sha256d import digest as sha256d
 from powsmith.text import hex_bytes, hex_number
+
+MAX_SIGNATURE = 64  # Bytes, which leaves room for the height, the extranonce and a node's flags.
+# Few enough bits that no deployment in progress is signalled by accident.
+VERSION_MASK = BIP_320_MASK & 0x001FFFFF
+_COMMITMENT_PREFIX = bytes.fromhex("6a24aa21a9ed")
+_RULES_THAT_ASK_NOTHING = ("csv", "taproot", "signet")  # A signet's signature is checked for separately.
+_HARMLESS_FIELDS = ("capabilities", "mutable", "vbavailable")
+_DEMAND = re.compile("coinbase|commitment|founder|fund|masternode|pay|reward|superblock|treasury", re.I)
 
 Word = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
 
 class Transaction(msgspec.Struct):
     data: str
-    txid: str
+    txid: str | None = None
+    hash: str = ""  # The id, from a node that is older than segwit.
 
 
 class Template(msgspec.Struct):
@@ -29,34 +41,57 @@ class Template(msgspec.Struct):
     height: Annotated[int, msgspec.Meta(ge=1, lt=500_000_000)]  # Above that, a lock time is a date.
     coinbasevalue: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
     transactions: list[Transaction]
+    rules: list[str] | None = None
+    vbrequired: Word = 0
+    coinbaseaux: dict[str, str] | None = None
     mintime: Word = 0
     noncerange: str = "00000000ffffffff"
     longpollid: str | None = None
+    workid: str | None = None
     default_witness_commitment: str | None = None
     signet_challenge: str | None = None
     mweb: str | None = None
 
 
-def compact_size(number: int) -> bytes:
-    if number < 0xFD:
-        return bytes([number])
-    return struct.pack("<BH", 0xFD, number) if number < 2**16 else struct.pack("<BI", 0xFE, number)
+def unknown_demands(reply: dict[str, Any], rules: Collection[str]) -> list[str]:
+    """What a template asks for that our blocks would lack, given the `rules` that we follow.
+
+    BIP 9 marks a rule that must be understood with `!`. Chains with masternodes just add fields.
+    Nodes add plain facts too, so an unknown field is a demand only if it has parts or a telling name.
+    """
+    named = reply.get("rules")
+    known = [f"!{rule}" for rule in (*rules, *_RULES_THAT_ASK_NOTHING)]
+    demands = [
+        r for r in map(str, named if isinstance(named, list) else []) if r[:1] == "!" and r not in known
+    ]
+    for name, value in reply.items():
+        is_known = name in Template.__struct_fields__ or name in _HARMLESS_FIELDS
+        if value and not is_known and (isinstance(value, dict | list) or _DEMAND.search(name)):
+            demands.append(name)
+    return demands
 
 
-def _sized(data: bytes) -> bytes:
-    return compact_size(len(data)) + data
+def active_rules(template: Template, from_node: Collection[str]) -> set[str]:
+    """btcd lists no rules in its templates, and commits to witnesses only when a block has some."""
+    if template.rules is not None:
+        return {rule.removeprefix("!") for rule in template.rules}
+    return {*from_node, "segwit"} if template.default_witness_commitment else set(from_node)
 
 
-def height_script(height: int) -> bytes:
-    """The shortest script that pushes the height. Script numbers keep their top bit for a sign."""
-    if height <= 16:
-        return bytes([0x50 + height])
-    return _sized(height.to_bytes(height.bit_length() // 8 + 1, "little"))
+def _commitment_script(text: str) -> bytes:
+    commitment = hex_bytes(text, "default_witness_commitment")
+    if len(commitment) == 32:  # btcd gives the hash alone.
+        return _COMMITMENT_PREFIX + commitment
+    if len(commitment) < 38 or not commitment.startswith(_COMMITMENT_PREFIX):
+        raise ValueError("default_witness_commitment is neither a hash nor BIP 141's script")
+    return commitment
 
 
-def serialize_block(header: bytes, transactions: Sequence[bytes], mweb: bytes | None) -> bytes:
-    extension = b"" if mweb is None else b"\x01" + mweb
-    return b"".join([header, compact_size(len(transactions)), *transactions, extension])
+class Reward(NamedTuple):
+    """Our part of a coinbase."""
+
+    payout: Payout
+    signature: bytes = b""
 
 
 class Blocks:
@@ -64,10 +99,14 @@ class Blocks:
 
     count = 2**32
 
-    def __init__(self, template: Template, payout_script: bytes) -> None:
+    def __init__(self, template: Template, reward: Reward) -> None:
         self.height = template.height
         self.parent = hex_bytes(template.previousblockhash, "previousblockhash", 32)[::-1]
-        self._version, self._time = template.version, max(template.curtime, template.mintime)
+        self._version = template.version | template.vbrequired
+        # Only a BIP 9 version has bits to spare. Merged mining, for one, keeps the chain's id there.
+        has_spare_bits = self._version >> 29 == 1 and not self._version & VERSION_MASK
+        self.version_mask = VERSION_MASK if has_spare_bits else 0
+        self._time = max(template.curtime, template.mintime)
         self._bits = hex_number(template.bits, "bits", 32)
         self.target = target_from_bits(self._bits)
         first, last = struct.unpack(">II", hex_bytes(template.noncerange, "noncerange", 8))
@@ -75,27 +114,36 @@ class Blocks:
         if not self.nonces:
             raise ValueError("noncerange is empty")
         # The ids are the node's own: that of Litecoin's HogEx is not the hash of its data.
-        ids = [hex_bytes(transaction.txid, "a txid", 32)[::-1] for transaction in template.transactions]
+        ids = [hex_bytes(given.txid or given.hash, "a txid", 32)[::-1] for given in template.transactions]
         self._branch = headers.merkle_branch(ids)
         self._transactions = [bytes.fromhex(transaction.data) for transaction in template.transactions]
         self._mweb = bytes.fromhex(template.mweb) if template.mweb else None
-        outputs = [(template.coinbasevalue, payout_script)]
+        self._workid = template.workid
+        self._outputs = [(template.coinbasevalue, reward.payout.script)]
         if commitment := template.default_witness_commitment:
-            outputs.append((0, hex_bytes(commitment, "default_witness_commitment")))
-        self._has_witness = bool(commitment)
-        self._outputs = compact_size(len(outputs)) + b"".join(
-            struct.pack("<Q", value) + _sized(script) for value, script in outputs
-        )
+            self._outputs.append((0, _commitment_script(commitment)))
+        # Core offers a commitment even before segwit is active, when a witness makes the block invalid.
+        self._has_witness = bool(commitment) and "segwit" in active_rules(template, ())
         self._salt = secrets.token_bytes(8)  # Two miners that pay one address must not do the same work.
+        flags = b"".join(hex_bytes(value, "coinbaseaux") for value in (template.coinbaseaux or {}).values())
+        self._notes = flags + (serial.push(reward.signature) if reward.signature else b"")
+        if len(self._script(0)) > serial.MAX_COINBASE_SCRIPT:
+            raise ValueError("coinbaseaux, with --coinbase-sig if given, does not fit in a coinbase")
+
+    def _script(self, index: int) -> bytes:
+        extranonce = self._salt + struct.pack("<I", index)
+        return serial.height_script(self.height) + serial.push(extranonce) + self._notes
 
     def _coinbase(self, index: int, witness: bool) -> bytes:
-        script = height_script(self.height) + _sized(self._salt + struct.pack("<I", index))
         # The sequence and the lock time are those that BIP 54 will require; they are valid without it.
-        spend = b"\x01" + bytes(32) + b"\xff" * 4 + _sized(script) + struct.pack("<I", 0xFFFFFFFE)
-        body = spend + self._outputs
-        if witness:
-            body = b"\x00\x01" + body + b"\x01" + _sized(bytes(32))
-        return struct.pack("<I", 2) + body + struct.pack("<I", self.height - 1)
+        return serial.coinbase(
+            self._script(index),
+            self._outputs,
+            version=2,
+            sequence=0xFFFFFFFE,
+            lock_time=self.height - 1,
+            witness=witness,
+        )
 
     def header(self, index: int) -> bytes:
         root = headers.merkle_root(self._coinbase(index, witness=False), self._branch)
@@ -104,6 +152,7 @@ class Blocks:
     def block_id(self, share: Share) -> str:
         return headers.displayed(sha256d(share.header))
 
-    def submission(self, share: Share) -> str:
+    def submission(self, share: Share) -> list[object]:
         coinbase = self._coinbase(share.number, self._has_witness)
-        return serialize_block(share.header, [coinbase, *self._transactions], self._mweb).hex()
+        block = serial.block(share.header, [coinbase, *self._transactions], self._mweb).hex()
+        return [block] if self._workid is None else [block, {"workid": self._workid}]

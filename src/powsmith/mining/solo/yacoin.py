@@ -15,6 +15,7 @@ REFRESH_SECONDS = 180.0  # Rarely, because the node keeps a block for every `get
 
 
 class _MiningInfo(msgspec.Struct):
+    blocks: int
     nfactor: int = msgspec.field(name="Nfactor")
 
 
@@ -31,7 +32,7 @@ class YacoinNode(Node):
         algorithm = f"scrypt-jane:{info.nfactor}"
         algorithms.parse(algorithm)
         self._used_up.clear()
-        return Fetched(algorithm, Getwork(reply), ask_for_more=self._used_up.set)
+        return Fetched(algorithm, Getwork(reply, info.blocks + 1), ask_for_more=self._used_up.set)
 
     async def _wait_for_news(self, parent: bytes) -> None:
         await tasks.race(self._watch_tip(parent, POLL_SECONDS, REFRESH_SECONDS), self._run_out())
@@ -40,6 +41,6 @@ class YacoinNode(Node):
         await asyncio.sleep(POLL_SECONDS)  # A node that repeats a spent header must not spin us.
         await self._used_up.wait()
 
-    async def _submit(self, submission: str) -> str | None:
-        accepted = await self._rpc.call(self.SUBMIT_METHOD, submission, shape=bool)
+    async def _submit(self, submission: list[object]) -> str | None:
+        accepted = await self._rpc.call(self.SUBMIT_METHOD, *submission, shape=bool)
         return None if accepted else "the node gives no reason; see its debug.log"

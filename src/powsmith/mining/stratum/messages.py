@@ -1,6 +1,7 @@
 """The shapes of a pool's messages. Each reader returns checked values or raises `ValueError`."""
 
 import math
+import re
 import secrets
 import struct
 from dataclasses import dataclass, field
@@ -8,12 +9,17 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 
-from powsmith.mining import headers
+from powsmith.mining import headers, serial
 from powsmith.mining.work import Share
 from powsmith.text import hex_bytes, hex_number
 
 MAX_EXTRANONCE = 100  # Bytes; a coinbase's whole script may be no longer.
 MAX_TIME_ROLL = 3600  # Seconds. Pools allow about two hours.
+
+_STALE, _UNAUTHORIZED, _NOT_SUBSCRIBED = 21, 24, 25
+_STALE_WORDS = re.compile(r"stale|job not found|(invalid|unknown|expired).(job|work\b)", re.I)
+_BAD_SHARE_WORDS = re.compile(r"diff|target|duplicate|nonce|time|version", re.I)
+_LOST_SESSION_WORDS = re.compile(r"(un|not.)(authori[sz]ed|authenticated|subscribed)", re.I)
 
 T = TypeVar("T")
 
@@ -61,6 +67,8 @@ def read_extranonce(params: object) -> Extranonce:
 
 def read_subscription(result: object) -> tuple[str | None, Extranonce]:
     """The session id, if the pool names one, and the extranonce."""
+    if isinstance(result, str):  # ckpool's way to say that it is full, or still starting.
+        raise ValueError(result)
     if not isinstance(result, list) or not result:
         raise ValueError("expected a list of subscriptions, extranonce1 and a size")
     subscriptions, extranonce = result[0], read_extranonce(result[1:])
@@ -145,16 +153,31 @@ def read_reconnect(params: object) -> Reconnect:
     return _convert(params or [], Reconnect)
 
 
-def read_refusal(reply: Message) -> tuple[int | None, str]:
-    """The code, if any, and the reason, from each of the ways in which pools say no."""
-    match reply.error or reply.reject_reason:
-        case [int(code), str(reason), *_] | {"code": int(code), "message": str(reason)}:
-            return code, reason
+class Refusal(NamedTuple):
+    reason: str
+    is_stale: bool
+    ends_session: bool
+
+
+def read_refusal(reply: Message) -> Refusal:
+    """The words decide, since the numbers differ: 24 and 25 mean a lost session, but to yiimp a bad share."""
+    code, words = _code_and_words(reply.error or reply.reject_reason)
+    start = words[:200]
+    is_stale = _STALE_WORDS.search(start) or (code == _STALE and not _BAD_SHARE_WORDS.search(start))
+    ends_session = _LOST_SESSION_WORDS.search(start) if words else code in (_UNAUTHORIZED, _NOT_SUBSCRIBED)
+    reason = words or ("no reason given" if code is None else f"error {code}")
+    return Refusal(reason, bool(is_stale), bool(ends_session))
+
+
+def _code_and_words(error: object) -> tuple[int | None, str]:
+    match error:
+        case [int(code), str(words), *_] | {"code": int(code), "message": str(words)}:
+            return code, words
         case [int(code), *_] | {"code": int(code)}:
-            return code, f"error {code}"
-        case str(reason) | {"message": str(reason)} | [_, str(reason), *_]:
-            return None, reason
-    return None, "no reason given"
+            return code, ""
+        case str(words) | {"message": str(words)} | [_, str(words), *_]:
+            return None, words
+    return None, ""
 
 
 @dataclass(frozen=True)
@@ -173,6 +196,10 @@ class Job:
     def count(self) -> int:
         return min(MAX_TIME_ROLL + 1, 2**32 - self.notify.time) << 8 * self.extranonce.size
 
+    @property
+    def height(self) -> int | None:
+        return serial.height_of(self.notify.before_extranonce)
+
     def _extranonce2(self, index: int) -> bytes:
         size = self.extranonce.size
         return ((self.first + index) % (1 << 8 * size)).to_bytes(size, "big")
@@ -184,10 +211,7 @@ class Job:
         time = job.time + (index >> 8 * self.extranonce.size)
         return headers.pack(job.version, job.parent, root, time, job.bits)
 
-    def submission(self, share: Share, mask: int) -> list[str | int] | None:
-        """What follows the user in `mining.submit`, or None if `mask` cannot express the share's version."""
-        version, time, nonce = struct.unpack("<I64xI4xI", share.header)
-        if (version ^ self.notify.version) & ~mask:
-            return None
-        numbers = [time, nonce, version & mask] if mask else [time, nonce]
-        return [self.notify.id, self._extranonce2(share.number).hex(), *(f"{n:08x}" for n in numbers)]
+    def submission(self, share: Share) -> list[str | int]:
+        """What follows the user in `mining.submit`, up to the version bits."""
+        time, nonce = struct.unpack("<68xI4xI", share.header)
+        return [self.notify.id, self._extranonce2(share.number).hex(), f"{time:08x}", f"{nonce:08x}"]

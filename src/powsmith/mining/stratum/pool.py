@@ -7,10 +7,13 @@ import hashlib
 import logging
 import ssl
 import time
+from collections import deque
 
-from powsmith.mining import headers, network
+from powsmith.mining import network
+from powsmith.mining.coins import coins_of
 from powsmith.mining.endpoint import Endpoint, is_ip_address, parse_host
 from powsmith.mining.stratum.messages import Job, Reconnect
+from powsmith.mining.stratum.quirks import Quirks
 from powsmith.mining.stratum.session import (
     HANDSHAKE_SECONDS,
     Ignored,
@@ -20,13 +23,14 @@ from powsmith.mining.stratum.session import (
     Session,
     Terms,
 )
-from powsmith.mining.work import Offer, Share, Source, Unavailable, Verdict, Work
+from powsmith.mining.work import Block, Offer, Result, Share, Source, Unavailable, Verdict, Work
 from powsmith.net import Address
 from powsmith.puzzles import header
 
 log = logging.getLogger(__name__)
 
 LONGEST_RECONNECT_WAIT = 300.0
+RECONNECTS, RECONNECT_SECONDS = 3, 60.0  # At most so many are followed in so long.
 PARTING_SECONDS = 2.0  # How long a miner that is leaving waits for its last verdicts.
 
 
@@ -51,8 +55,9 @@ def _is_block(share: Share) -> bool:
 class Pool(Source):
     def __init__(self, endpoint: Endpoint, terms: Terms) -> None:
         super().__init__(endpoint)
-        self.tally.unit = headers.share_unit(terms.algorithm)
-        self._terms = terms
+        self._terms, self._coin, self._quirks = terms, coins_of(terms.algorithm)[0], Quirks()
+        self.tally.unit = self._coin.share_unit
+        self._followed: deque[float] = deque(maxlen=RECONNECTS)
         self._session_id: str | None = None
         self._address = endpoint.address
         self._redirect: Address | None = None  # Good for one attempt, so that a dead end is not for ever.
@@ -61,7 +66,7 @@ class Pool(Source):
         self._address, self._redirect = self._redirect or self.endpoint.address, None
         try:
             reader, writer = await self._connect()
-            session = Session(self._terms, time.monotonic(), self._session_id)
+            session = Session(self._terms, time.monotonic(), self._session_id, self._quirks)
             try:
                 while True:
                     await self._exchange(session, reader, writer, offer)
@@ -117,8 +122,11 @@ class Pool(Source):
                 data = await reader.read(1 << 16)
         except TimeoutError:
             raise Unavailable(overdue) from None
+        except ConnectionError:
+            data = b""
         if not data:
-            raise Unavailable("it closed the connection")
+            blamed = session.hung_up(time.monotonic())
+            raise Unavailable("it closed the connection" + (f", perhaps at {blamed}" if blamed else ""))
         for event in session.receive(data, time.monotonic()):
             match event:
                 case NewWork(job, mask, clean):
@@ -143,8 +151,15 @@ class Pool(Source):
             stranger = self.endpoint.quote(request.host)
             log.warning("%s: ignored client.reconnect to %s, outside its domain", self.endpoint, stranger)
             return
+        if len(self._followed) == RECONNECTS and time.monotonic() - self._followed[0] < RECONNECT_SECONDS:
+            log.warning("%s: ignored client.reconnect, which it sends too often", self.endpoint)
+            return
+        self._followed.append(time.monotonic())
         self._redirect = Address(host, request.port or self._address.port)
-        raise Unavailable(f"it sent us to {self._redirect}", min(request.wait or 0, LONGEST_RECONNECT_WAIT))
+        raise Unavailable(
+            f"it sent us to {self.endpoint.quote(self._redirect)}",
+            min(request.wait or 0, LONGEST_RECONNECT_WAIT),
+        )
 
     def _submit(self, session: Session, writer: asyncio.StreamWriter, job: Job, share: Share) -> None:
         if verdict := session.submit(job, share, time.monotonic()):
@@ -156,7 +171,9 @@ class Pool(Source):
 
     def _record(self, judged: Judged) -> None:
         job, share, verdict, reason = judged
-        self.tally.count(verdict, job.target, share, time.time())
-        self.tally.blocks += verdict is Verdict.ACCEPTED and _is_block(share)
+        block = (
+            Block(job.height, self._coin.block_id(share.header, share.value)) if _is_block(share) else None
+        )
+        self.record(Result(verdict, reason, share, job.target, block))
         level = logging.WARNING if verdict is Verdict.REJECTED else logging.DEBUG
         log.log(level, "%s: share %s%s", self.endpoint, verdict, reason and f": {reason}")
