@@ -25,7 +25,7 @@ def test_a_command_line_of_both(tmp_path):
         theirs = (
             f"-a sha256d --url={pool.url} -Ome:-secret -t1 -r -1 -R 5 -T 30 --scantime=5 -I d --no-color -q"
         )
-        done = run("mine", *theirs.split(), "--suggest-diff", 2, "--device", "cpu", "--time-limit", "0.5s")
+        done = run("mine", *theirs.split(), "--suggest-diff", 2, "--device", "cpu", "--time-limit", "1.5s")
     assert done.returncode == 0
     assert done.stderr.endswith("here: retries, retry-pause, scantime, intensity, no-color\n")
     assert [2] in [request["params"] for request in pool.requests]

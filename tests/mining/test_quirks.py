@@ -5,6 +5,7 @@ import json
 import pytest
 
 from powsmith.mining import failover
+from powsmith.mining.stratum import session
 from powsmith.mining.work import Verdict
 from tests.mining.pool import VERSION_RULES, Pool
 from tests.mining.running import mining
@@ -16,6 +17,7 @@ ALL_BITS = 0x1FFFE000
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr(failover, "FIRST_DELAY", 0.02)
+    monkeypatch.setattr(session, "LISTEN_SECONDS", 0.02)
 
 
 def shares(pool, count=10):

@@ -49,7 +49,9 @@ class Conversation:
         return self.say(id=self.last(method)["id"], result=result, **more)
 
     def shake_hands(self, subscribed=SUBSCRIBED):
-        assert self.reply("mining.subscribe", subscribed) == self.reply("mining.authorize", True) == []
+        assert self.reply("mining.subscribe", subscribed) == []
+        self.session.wake(self.now + 1)
+        assert self.reply("mining.authorize", True) == []
         return self
 
     def notify(self, id="a", clean=True):
@@ -113,9 +115,21 @@ def test_the_handshake():
     assert list(map(type, suggestions)) == [float, int]
 
 
+def test_a_pool_that_names_a_difficulty_before_the_login_gets_the_suggestion_after_it():
+    pool = Conversation(suggested_difficulty=512)
+    pool.reply("mining.subscribe", SUBSCRIBED)
+    pool.call("mining.set_difficulty", 42)
+    pool.reply("mining.authorize", True)
+    assert [message["method"] for message in pool.sent][1:3] == [
+        "mining.authorize",
+        "mining.suggest_difficulty",
+    ]
+
+
 def test_a_suggestion_that_was_heard_is_not_repeated():
     pool = Conversation(suggested_difficulty=512)
     pool.reply("mining.subscribe", SUBSCRIBED)
+    pool.session.wake(1)
     pool.reply("mining.suggest_difficulty", True)
     pool.reply("mining.authorize", True)
     assert [message["method"] for message in pool.sent].count("mining.suggest_difficulty") == 1

@@ -113,14 +113,17 @@ class Pool(Source):
         self, session: Session, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, offer: Offer
     ) -> None:
         """Send what is due, then act on the next bytes that the pool sends."""
+        session.wake(time.monotonic())
         deadline, overdue = session.deadline()
         try:
-            async with asyncio.timeout(deadline - time.monotonic()):
+            async with asyncio.timeout(min(deadline, session.wake_at) - time.monotonic()):
                 writer.write(session.take_outgoing())
                 await writer.drain()
                 await asyncio.sleep(0)  # Reading never yields while a pool floods us.
                 data = await reader.read(1 << 16)
         except TimeoutError:
+            if session.wake_at < deadline:
+                return
             raise Unavailable(overdue) from None
         except ConnectionError:
             data = b""

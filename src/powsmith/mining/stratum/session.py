@@ -14,6 +14,7 @@ pool that grants it anyway is not following BIP 310. If that guess is wrong, a r
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -37,6 +38,7 @@ MAX_UNANSWERED = 2048
 MAX_REJECTED_IN_A_ROW = 50
 HANDSHAKE_SECONDS = 15.0
 BLAME_SECONDS = 5.0  # A pool that hangs up this soon after a request may have choked on it.
+LISTEN_SECONDS = 0.25  # For a difficulty that follows the subscription, if there is one to suggest.
 WANTED_MASK = BIP_320_MASK & ~(1 << 28)
 
 _CONFIGURE, _SUGGEST = "mining.configure", "mining.suggest_difficulty"
@@ -93,6 +95,7 @@ class Session:
         self, terms: Terms, now: float, resume: str | None = None, quirks: Quirks | None = None
     ) -> None:
         self.id: str | None = None  # The pool's name for the session, with which the next can resume it.
+        self.wake_at = math.inf  # When to call `wake`.
         self._terms, self._quirks = terms, quirks or Quirks()
         self._began = self._heard = self._now = self._last_extra = now
         self._incoming, self._outgoing = Lines(MAX_LINE), bytearray()
@@ -102,7 +105,7 @@ class Session:
         self._unanswered: dict[str, _Sent] = {}  # Request id -> share, oldest first.
         self._rejected_in_a_row = 0
         self._subscribed_bare = self._authorized = self._may_roll = False
-        self._suggestion_heard = self._has_verdicts = self._has_accepted = False
+        self._has_difficulty = self._suggestion_heard = self._has_verdicts = self._has_accepted = False
         self._granted_mask = 0
         self._extranonce: Extranonce | None = None
         self._unit = self._target = coins_of(terms.algorithm)[0].share_unit
@@ -147,6 +150,12 @@ class Session:
                 self._heard = now
             except ValueError as error:
                 yield Ignored(self._quote(f"{subject}: {error}"))
+
+    def wake(self, now: float) -> None:
+        if now >= self.wake_at:
+            self._now = now
+            self._suggest(after_login=False)
+            self._log_in()
 
     def hung_up(self, now: float) -> Extra | None:
         """The pool has closed the connection. Return the request that is blamed for that, if any."""
@@ -221,7 +230,8 @@ class Session:
     def _suggest(self, after_login: bool) -> None:
         """public-pool and yiimp want it before the login, and yiimp reads only a fraction.
 
-        ckpool drops it then, and later reads only an integer. So it is said again unless it was heard.
+        ckpool wants it after, as an integer. Before, it drops it, or in some builds obeys without saying so.
+        It shows itself by naming a difficulty before the login. Others are told again unless they heard.
         """
         if (difficulty := self._terms.suggested_difficulty) is not None and not self._suggestion_heard:
             whole = after_login and difficulty % 1 == 0
@@ -273,6 +283,9 @@ class Session:
         """
         self._target = headers.target_of(difficulty, self._unit)
         self._suggestion_heard |= difficulty == self._terms.suggested_difficulty
+        self._has_difficulty = True
+        if self.wake_at < math.inf:
+            self._log_in()
         if self._quirks.difficulty_at_once or not self._has_accepted:
             self._raise_jobs()
 
@@ -334,7 +347,13 @@ class Session:
             raise Unavailable(f"bad reply to mining.subscribe: {self._quote(error)}") from None
         if self._early is not None:
             self._add_job(*self._early, clean=True)
-        self._suggest(after_login=False)
+        if self._terms.suggested_difficulty is None or self._has_difficulty:
+            self._log_in()
+        else:
+            self.wake_at = self._now + LISTEN_SECONDS
+
+    def _log_in(self) -> None:
+        self.wake_at = math.inf
         self._ask("mining.authorize", self._terms.user, self._terms.password)
 
     def _reason(self, reply: Message) -> str:
