@@ -4,11 +4,13 @@ import ast
 import itertools
 import json
 import re
+import shlex
 
 import pytest
 
 from powsmith.mining import find_genesis
 from powsmith.puzzles import sha256d
+from tests import support
 from tests.devices.oracles import scrypt_jane
 from tests.mining import oracle
 from tests.support import run
@@ -129,3 +131,10 @@ def test_a_timeout_and_a_reward_in_coins():
         "powsmith: --reward counts satoshis; 50 coins are 5000000000",
         "powsmith: no genesis block was found in 0.1 s",
     ]
+
+
+def test_the_manuals_examples():
+    page = (support.ROOT / "docs/test-networks.md").read_text("utf-8")
+    command, shown = re.search(r"```console\n\$ powsmith (.*?)\n(.*?)```", page, re.DOTALL).groups()
+    assert run(*shlex.split(command)).stdout == shown
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
