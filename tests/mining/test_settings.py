@@ -22,7 +22,9 @@ def logins(settings):
     return [(endpoint.user, endpoint.password) for endpoint in settings.endpoints()]
 
 
-@pytest.mark.parametrize("data", [FILE.encode(), FILE.replace("\n", "\r\n").encode("utf-8-sig")])
+@pytest.mark.parametrize(
+    "data", [FILE.encode(), FILE.replace("\n", "\r").encode(), FILE.replace("\n", "\r\n").encode("utf-8-sig")]
+)
 def test_a_file_however_it_was_saved(tmp_path, data):
     (tmp_path / "mine.toml").write_bytes(data)
     settings = load({"time-limit": None}, {}, tmp_path / "mine.toml")

@@ -1,5 +1,6 @@
 """Reading what someone else supplies, up to a limit. Past it, nothing more is read."""
 
+import io
 from pathlib import Path
 from typing import Protocol
 
@@ -21,9 +22,9 @@ def read_file(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """A whole UTF-8 file, with or without a byte order mark. Raises `ValueError` or `OSError`."""
+    """A whole UTF-8 file, with any line ends and byte order mark. Raises `ValueError` or `OSError`."""
     try:
-        return read_file(path, limit).decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_file(path, limit)), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise ValueError(f"{path} must be saved as UTF-8 (PowerShell's > writes UTF-16)") from None
 

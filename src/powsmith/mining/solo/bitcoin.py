@@ -27,7 +27,7 @@ class _SoftFork(msgspec.Struct):
 
 class _ChainInfo(msgspec.Struct):
     chain: str
-    bip9_softforks: dict[str, _SoftFork] | None = None
+    bip9_softforks: dict[str, _SoftFork] | list[Any] | None = None  # A list before Core 0.13.
 
 
 class BitcoinNode(Node):
@@ -57,7 +57,7 @@ class BitcoinNode(Node):
             await self._end_long_poll()
         info: _ChainInfo = await self._rpc.call("getblockchaininfo", shape=_ChainInfo)
         self._chain = printable(info.chain, 40)
-        forks = info.bip9_softforks or {}
+        forks = info.bip9_softforks if isinstance(info.bip9_softforks, dict) else {}
         self._soft_forks = [name for name, fork in forks.items() if fork.status == "active"]
         coin = await self._known_main_chain()
         if coin is not None:

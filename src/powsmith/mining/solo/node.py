@@ -142,7 +142,8 @@ class Node(Source):
         if self._deliveries:
             log.error("%s never answered for a block; it is in the log, to send by hand", self.endpoint)
         await tasks.stop(self._deliveries)
-        if self._goal and self._goal.progress >= self._goal.blocks and not self._goal.is_reached:
+        goal = self._goal
+        if goal and self.tally.blocks and goal.progress >= goal.blocks and not goal.is_reached:
             with contextlib.suppress(Unavailable, TimeoutError):  # The last block came just before the end.
                 await asyncio.wait_for(self._goal_is_reached(), PATIENCE_SECONDS)
         await self._rpc.close()
