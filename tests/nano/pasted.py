@@ -25,6 +25,7 @@ FORMS = {
     "an indented block": (_indented(BLOCK), ROOT_B),
     "a block from a web page": (_indented(FIRST).replace(" ", "\xa0"), GENESIS_KEY),
     "a block in a shell's quotes": (f"'{json.dumps(BLOCK)}'", ROOT_B),
+    "a block from a chat": (f"```json\n{_indented(BLOCK)}```\n", ROOT_B),
     "a legacy open block": (_indented({"type": "open", "account": GENESIS}), GENESIS_KEY),
     "block_info": (_indented(BLOCK_INFO), ROOT_B),
     "block_info without json_block": (_indented(BLOCK_INFO | {"contents": _indented(FIRST)}), GENESIS_KEY),

@@ -76,7 +76,12 @@ def _read(source: object) -> list[Rooted]:
 
 def unwrapped(text: str) -> str:
     """A hash, address or work without what copying it added."""
-    return "".join(text.translate(_INVISIBLE).split()).strip(_AROUND)
+    return "".join(_visible(text).split()).strip(_AROUND)
+
+
+def _visible(text: str) -> str:
+    """Pages indent with no-break spaces, and chats put a fence around JSON."""
+    return text.translate(_INVISIBLE).replace("\xa0", " ").strip().removeprefix("```json")
 
 
 def _in_text(text: str, depth: int) -> list[Rooted]:
@@ -91,8 +96,7 @@ def _decoded(text: str) -> object:
     import json
 
     try:
-        # Pages indent with no-break spaces. A block within JSON text is itself a quoted string.
-        return json.loads(text.translate(_INVISIBLE).replace("\xa0", " ").strip().strip("'`,;"))
+        return json.loads(_visible(text).strip("'`,;"))  # Double quotes are JSON's own.
     except (ValueError, RecursionError) as error:
         raise ValueError(f"block is not valid JSON: {error}") from None
 

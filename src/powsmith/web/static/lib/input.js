@@ -33,10 +33,18 @@ export const hex = (value, digits = 16) => value.toString(16).padStart(digits, "
 
 // What a copy picks up: around a value, quotes and a list's comma; within it, the marks that let a page wrap.
 const AROUND = /^["'`\u2018\u2019\u201c\u201d,;]{1,4}|["'`\u2018\u2019\u201c\u201d,;]{1,4}$/g;
-export const INVISIBLE = /[\u00ad\u200b\u200e\u200f\u2060\ufeff]/g;
+const INVISIBLE = /[\u00ad\u200b\u200e\u200f\u2060\ufeff]/g;
+
+/** Pages indent with no-break spaces, and chats put a fence around JSON. */
+export const visible = (text) =>
+  text
+    .replace(INVISIBLE, "")
+    .replaceAll("\u00a0", " ")
+    .trim()
+    .replace(/^```json/, "");
 
 /** A hash, address or work without what copying it added. */
-export const unwrapped = (text) => text.replace(INVISIBLE, "").replace(/\s/g, "").replace(AROUND, "");
+export const unwrapped = (text) => visible(text).replace(/\s/g, "").replace(AROUND, "");
 
 export function readNumber(given, what, most, least = 1) {
   if (typeof given === "bigint") {
@@ -62,11 +70,15 @@ export const readWork = (given) => readNumber(given, "work", 16);
 
 /** The threshold that the options ask for, and the levels of their network. */
 export function readThresholds(options) {
-  if (typeof (options ?? {}) !== "object") throw new Error("options must be an object, such as { difficulty }");
+  if (typeof (options ?? {}) !== "object")
+    throw new Error("options must be an object, such as { difficulty }");
   const levels = named(NETWORKS, options?.network ?? "nano");
   if (!levels) throw new Error(`network must be one of ${[...NETWORKS.keys()].join(", ")}`);
   const difficulty = options?.difficulty ?? "send";
-  return { ...levels, threshold: levels[named(LEVELS, difficulty)] ?? readNumber(difficulty, "difficulty", 16) };
+  return {
+    ...levels,
+    threshold: levels[named(LEVELS, difficulty)] ?? readNumber(difficulty, "difficulty", 16),
+  };
 }
 
 export function readSearchOptions(given) {

@@ -2,7 +2,7 @@
 // The Python library reads the same forms in nano/roots.py. One table of cases tests both.
 
 import { WASM_CHECKSUM } from "./generated.js";
-import { INVISIBLE, hex, readNumber, unwrapped } from "./input.js";
+import { hex, readNumber, unwrapped, visible } from "./input.js";
 import { digester } from "./launch.js";
 
 const PREFIXES = ["nano", "xrb", "ban"];
@@ -55,10 +55,8 @@ function blockKey(block) {
 }
 
 function decoded(text) {
-  // Pages indent with no-break spaces. A block within JSON text is itself a quoted string.
-  const json = text.replace(INVISIBLE, "").replaceAll("\u00a0", " ");
   try {
-    return JSON.parse(json.trim().replace(/^['`,;]{1,4}|['`,;]{1,4}$/g, ""));
+    return JSON.parse(visible(text).replace(/^['`,;]{1,4}|['`,;]{1,4}$/g, "")); // Double quotes are JSON's own.
   } catch (error) {
     throw new Error(`block is not valid JSON: ${error.message}`);
   }
