@@ -48,6 +48,8 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
         from typer.completion import completion_init  # type: ignore[attr-defined]
 
         completion_init()
+    elif arguments[0] in ("--version", "-V"):
+        return app
     named = _MODULES.get(arguments[0]) if arguments else None
     for module in [named] if named else dict.fromkeys(_MODULES.values()):
         app.add_typer(importlib.import_module(f"powsmith.cli.{module}").app)
