@@ -28,4 +28,4 @@ def grind(
     header = bytes(header)
     algorithms.header_job(algorithm, header, 0)  # The length is checked before the bits are read.
     job = algorithms.header_job(algorithm, header, target(header))
-    return solved(header, shared_engine(device, threads).solve(job).wait(timeout))
+    return solved(header, shared_engine(device, threads).find(job, timeout))

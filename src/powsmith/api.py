@@ -10,7 +10,7 @@ The hash function runs once, on traced values, and what it did is compiled for e
 `prefix || nonce || suffix`, `Prefix` has done that already. The manual is docs/puzzles.md.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from powsmith.compiler.loops import repeat, rounds
 from powsmith.compiler.message import Bytes, decimal
@@ -28,29 +28,38 @@ from powsmith.hashes.romix import romix
 from powsmith.hashes.sha1 import sha1
 from powsmith.hashes.sha256 import sha256
 from powsmith.puzzles import Attempt, Job, Puzzle, Solution, algorithms
+from powsmith.puzzles.conditions import AtLeast, AtMost, Condition, Mask, Ranges, Score, ZeroBytes
 from powsmith.puzzles.prefix import Prefix
 
 __all__ = [
     "CHACHA8",
     "SALSA8",
+    "AtLeast",
+    "AtMost",
     "Attempt",
     "Bytes",
+    "Condition",
     "DeviceError",
     "Engine",
     "Hash",
     "Job",
+    "Mask",
     "NoSolution",
     "NotEnoughMemory",
     "PowsmithError",
     "Prefix",
     "Puzzle",
     "PuzzleError",
+    "Ranges",
+    "Score",
     "Scratchpad",
     "Search",
     "Solution",
     "Word",
+    "ZeroBytes",
     "algorithm",
     "bench",
+    "best",
     "blake2b",
     "blake3",
     "decimal",
@@ -85,15 +94,17 @@ def solve(
     timeout: float | None = None,
     device: str | Sequence[str] | None = None,
     threads: int | None = None,
+    lowest: bool = False,
 ) -> Solution:
-    """Any one solution, sought from a random nonce on and rehashed by the host.
+    """Any one solution, sought from a random nonce on, or the `lowest`. The host has hashed it again.
 
     Raises NoSolution if the whole range has none. A timeout (TimeoutError) or Ctrl-C stops the search.
     """
     # No search meets such a target by chance, and one for it would never end.
-    if isinstance(job, Job) and 1 < job.target <= 8 * job.puzzle.digest_size and job.expected > 2**100:
+    target = job.target if isinstance(job, Job) and job.expected > 2**100 else None
+    if isinstance(target, int) and 1 < target <= 8 * job.puzzle.digest_size:
         raise ValueError(f"the target is no count of bits: write puzzle.zero_bits({job.target})")
-    return shared_engine(device, threads).solve(job, nonces=nonces, rows=rows).wait(timeout)
+    return shared_engine(device, threads).find(job, timeout, nonces=nonces, rows=rows, lowest=lowest)
 
 
 def scan(
@@ -106,7 +117,27 @@ def scan(
     threads: int | None = None,
 ) -> list[Solution]:
     """Every solution in the ranges (by default, all that the job has), exactly once, by row and nonce."""
-    return shared_engine(device, threads).scan(job, nonces=nonces, rows=rows).wait(timeout)
+    return shared_engine(device, threads).find_all(job, timeout, nonces=nonces, rows=rows)
+
+
+def best(
+    job: Job,
+    *,
+    nonces: range | None = None,
+    rows: range | None = None,
+    timeout: float | None = None,
+    device: str | Sequence[str] | None = None,
+    threads: int | None = None,
+    on_improvement: Callable[[Solution], object] | None = None,
+) -> Solution:
+    """The best solution in the ranges, or the best so far when the timeout comes."""
+    engine = shared_engine(device, threads)
+    found = engine.find_all(
+        job, timeout, nonces=nonces, rows=rows, on_solution=on_improvement, best_only=True
+    )
+    if not found:
+        raise NoSolution("no nonce in the range solves")
+    return found[0]
 
 
 def algorithm(what: str | Puzzle | Job | Prefix) -> algorithms.Algorithm:

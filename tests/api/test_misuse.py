@@ -124,7 +124,7 @@ def test_mistakes_in_the_check(engine, check, advice, proven):
         (lambda: solve(GOOD, device="cpu"), r"Job\(puzzle, data, target\)"),
         (lambda: scan(Job(GOOD, DATA, 0), nonces=1000, device="cpu"), r"range\(1000\)"),
         (lambda: scan(Job(GOOD, DATA, 0), nonces=range(1 << 33), device="cpu"), "within 0 to 4294967295"),
-        (lambda: solve(Job(GOOD, DATA, 1 << 250), device="gpu"), "use cpu, cuda"),
+        (lambda: solve(Job(GOOD, DATA, 1 << 250), device="tpu"), "use cpu, gpu, cuda"),
     ],
 )
 def test_mistakes_in_the_call(call, advice):

@@ -3,12 +3,10 @@
 import hashlib
 import random
 from itertools import product
-from types import SimpleNamespace
 
 import pytest
 
 from powsmith.api import Job, Prefix, scan, solve
-from powsmith.engine.search import Area, Search
 from tests.devices.support import CPU, CUDA, OPENCL, WEBGPU_32, assert_healthy, engines_on
 
 
@@ -131,16 +129,3 @@ def test_solve_reaches_the_bits():
 def test_bad_input_says_what_is_allowed(make, advice):
     with pytest.raises(ValueError, match=advice):
         make()
-
-
-def test_a_slow_hash_gets_launches_of_few_rows_and_each_only_once():
-    """A launch has a nonce for each lane at least. With a long suffix, only fewer rows can keep it short."""
-    job, program = Prefix(b"").job(256), SimpleNamespace(lanes=100, max_rows=64, max_nonces=1 << 31)
-    search, tried = Search(job, [Area(5, 70, 9, 250, False)], False), []
-    while search.todo:
-        piece = search.take(program, 300)
-        assert piece.size <= 600
-        tried += product(
-            range(piece.row, piece.row + piece.rows), range(piece.nonce, piece.nonce + piece.nonces)
-        )
-    assert sorted(tried) == list(product(range(5, 75), range(9, 259)))

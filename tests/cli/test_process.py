@@ -57,8 +57,8 @@ def test_a_signal_ends_long_work_and_a_pipe_gets_no_progress(arguments, number):
     ("hook", "arguments"),
     [
         ("sys.addaudithook(lambda event, about: event == 'import' and about[0] == 'typer' and stop())", []),
-        ("from powsmith.devices.cpu import jit; jit.compile_object = jit._locked()(stop)", ENDLESS),
-        ("from powsmith.devices.cpu import programs; programs.PlainProgram.tune = stop", ["bench", *CPU]),
+        ("from powsmith.compiler import assembler; assembler._compile = stop", ENDLESS),
+        ("from powsmith.engine import tuner; tuner.Race.run = stop", ["bench", *CPU]),
     ],
     ids=["importing", "compiling", "tuning"],
 )
@@ -84,14 +84,15 @@ def test_ctrl_c_waits_for_nothing(tmp_path, hook, arguments):
 @pytest.mark.parametrize("arguments", [ENDLESS, ["bench", "nano", "--seconds", "1000", *CPU]])
 def test_the_loss_of_the_last_device_is_a_failure_of_one_line(arguments):
     code = """if True:
-        from powsmith.devices.cpu.programs import PlainProgram
+        from powsmith.devices.cpu.driver import CpuDevice
+        from powsmith.engine import tuner
 
-        def start(self, board, start=PlainProgram.start, launches=iter(range(5))):
+        def run(self, calls, run=CpuDevice.run, launches=iter(range(5))):
             if next(launches, None) is None:
                 raise OSError("gone")
-            return start(self, board)
+            return run(self, calls)
 
-        PlainProgram.start, PlainProgram.tune = start, lambda _: None
+        CpuDevice.run, tuner.Race.run = run, lambda _: None
         import powsmith.__main__
     """
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, timeout=200)

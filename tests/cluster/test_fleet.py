@@ -6,7 +6,8 @@ import queue
 import pytest
 
 from powsmith.api import DeviceError, Engine, Prefix
-from powsmith.devices import Device, Fleet, registry
+from powsmith.devices import Fleet, registry
+from tests.engine.fakes import Fake
 from tests.support import wait_until
 
 JOB = Prefix(b"fleet", size=4).job(4)
@@ -14,10 +15,8 @@ EXPECTED = [hashlib.sha256(b"fleet%d" % n).digest() for n in range(1000, 10_000)
 EXPECTED = [digest for digest in EXPECTED if digest[0] < 16]
 
 
-class Unplugged(Device):
-    name = description = "unplugged"
-
-    def load(self, puzzle, pad_rows, limits):
+class Unplugged(Fake):
+    def open(self):
         raise OSError("no power")
 
 

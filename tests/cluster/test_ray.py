@@ -7,7 +7,6 @@ import os
 import signal
 import socket
 import subprocess
-import threading
 from contextlib import closing, suppress
 
 import psutil
@@ -16,8 +15,10 @@ import pytest
 from examples import hashcash
 from powsmith import cluster as back_end
 from powsmith.api import Bytes, Engine, Job, NotEnoughMemory, Prefix, Puzzle, PuzzleError, sha256
-from powsmith.devices import Limits, Slice
+from powsmith.engine.areas import Area
 from powsmith.engine.measure import rates
+from powsmith.engine.programs import Program
+from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import algorithms, nano, webcash
 from tests.cluster import loopback
 from tests.devices.support import assert_healthy
@@ -100,8 +101,7 @@ class TestOneWorker:
         def branches(attempt):
             return sha256(Bytes.of([attempt.nonce if attempt.nonce > 1 else ~attempt.nonce], "big"))
 
-        lock = threading.Lock()
-        for hash, advice in (branches, "select"), (lambda _: lock, "cannot be sent"):
+        for hash, advice in (branches, "select"), (lambda _: None, "must return Bytes"):
             with pytest.raises(PuzzleError, match=advice):
                 engine.solve(Job(Puzzle("mine", hash, data_size=0), b"", 1 << 250)).wait()
 
@@ -118,7 +118,7 @@ class TestOneWorker:
         solution = engine.solve(webcash.stamped(opening, 1_700_000_000, 16)).wait()
         preimage, traffic = webcash.preimage(opening, 1_700_000_000, solution), cloudpickle.dumps(sent)
         assert hashlib.sha256(preimage).digest()[:2] == b"\0\0"
-        assert {"load", "run"} <= {call[0] for call in sent}
+        assert {"load", "start"} <= {call[0] for call in sent}
         assert b"5ec2e7" not in traffic
         assert not any(preimage[start : start + 8] in traffic for start in range(32, 112))
 
@@ -128,8 +128,9 @@ def test_a_stop_ends_a_running_launch_and_one_that_waits(cluster):
     job, fleet = Prefix(b"").job(256), back_end.fleet()
     [device] = fleet.arrivals()
     with closing(fleet), closing(device):
-        program = device.load(job.puzzle, 0, Limits())
-        piece = Slice(job.data, b"", 0, 0, False, 0, program.max_rows, 0, 10**9)
+        recipe = Recipe(job.puzzle, job.test.kind, device.target)
+        program = Program(device, recipe.build(form := recipe.forms()[0]), form)
+        piece = Area(0, 64, 0, 10**9).slice(job, job.test.data)
         launches = [program.launch([piece]) for _ in range(2)]
         actor = only_actor(cluster.head)
         idle = actor.cpu_times().user

@@ -44,7 +44,7 @@ NUMBERS = SimpleNamespace(
     u64=lambda x: Number(getattr(x, "value", x), 64),
     join=lambda low, high: Number(high.value << 32 | low.value, 64),
     select=lambda condition, yes, no: yes if condition.value else no,
-    lookup=lambda table, index, bits: Number([*table, 0, 0, 0][index.value % 8], bits),
+    lookup=lambda table, index, bits: Number(table[index.value % len(table)], bits),
     repeat=_repeat,
     shuffled=lambda x, y, cut, order: Number(
         int.from_bytes((x.value.to_bytes(4, order) + y.value.to_bytes(8))[cut : cut + 4], "little"), 32
@@ -117,7 +117,9 @@ class _Grower:
 
     def table(self, bits):
         entries = [edgy(self.chance, bits) for _ in range(self.chance.randint(5, 8))]
-        return self.kind.lookup(entries, self.pick(32), bits)
+        return self.kind.lookup(
+            entries, self.pick(32) if len(entries) == 8 else self.pick(32) % len(entries), bits
+        )
 
     def reshape(self, bits):
         if bits == 64:

@@ -4,18 +4,19 @@ import mmap
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from powsmith.compiler.render import render
-from powsmith.compiler.render.llvm import LlvmWriter
-from powsmith.compiler.render.targets import default_target
-from powsmith.devices import Device
-from powsmith.devices.cpu import jit
-from powsmith.devices.local import LocalProgram, Run
-from powsmith.devices.plan import Plan
+from powsmith.compiler.assembler import Processor
+from powsmith.compiler.targets import Form
+from powsmith.compiler.targets.cpu import CpuTarget
+from powsmith.compiler.targets.ptx import PtxTarget
+from powsmith.devices import Device, Module, Run
 from powsmith.engine import Engine
+from powsmith.kernels.plan import DeviceModel
+from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import algorithms
 from tests.compiler import graphs
 from tests.compiler.test_renderers import check_random_puzzle
@@ -29,27 +30,36 @@ def ptxas():
     return shutil.which("ptxas") or next(packaged, None) or absent("ptxas is absent (PyPI nvidia-cuda-nvcc)")
 
 
-def assemble(kernel, folder):
-    (folder / "search.ptx").write_text(render(kernel, *default_target("ptx", kernel)).text)
-    command = [ptxas(), "-arch=sm_90", "-O0", "--warning-as-error", "search.ptx", "-o", "search.cubin"]
-    subprocess.run(command, cwd=folder, check=True)
-    assert (folder / "search.cubin").read_bytes().startswith(b"\x7fELF")
+def assemble(job, capability, folder, planned=Form()):  # noqa: B008
+    """Each form that the card may be given. Nothing is optimised, which would take most of the time."""
+    recipe = Recipe(job.puzzle, job.test.kind, PtxTarget(capability))
+    kernel = recipe.kernel(planned)
+    forms = recipe.target.forms(kernel)
+    forms += [] if kernel.sweeps else recipe.target.variations(kernel, forms[0])
+    for form in forms:
+        (folder / "search.ptx").write_bytes(
+            recipe.build(form._replace(gap=planned.gap, team=planned.team)).code
+        )
+        options = [f"-arch=sm_{capability}", "-O0", "--warning-as-error"]
+        subprocess.run([ptxas(), *options, "search.ptx", "-o", "search.cubin"], cwd=folder, check=True)
+        assert (folder / "search.cubin").read_bytes().startswith(b"\x7fELF")
 
 
+@pytest.mark.parametrize("capability", [75, 86, 90, 120])
 @pytest.mark.parametrize(
-    ("algorithm", "gap"),
-    [("nano", 1), ("sha256d", 1), ("sha256d+roll", 1), ("webcash", 1), ("scrypt", 1), ("scrypt-jane", 3)],
+    ("algorithm", "planned"),
+    [("nano", Form()), ("webcash", Form()), ("scrypt-jane", Form()), ("scrypt-jane", Form(gap=3, team=4))],
+    ids=["nano", "webcash", "scrypt-jane", "scrypt-jane in teams"],
 )
-def test_ptx_assembles(algorithm, gap, tmp_path):
-    assemble(algorithms.sample(algorithm).puzzle.trace(gap), tmp_path)
+def test_every_form_of_ptx_assembles(algorithm, planned, capability, tmp_path):
+    assemble(algorithms.sample(algorithm), capability, tmp_path, planned)
 
 
 def test_ptx_of_random_graphs_assembles(tmp_path):
-    for seed in range(10):
-        assemble(graphs.puzzle(seed, bool(seed % 2)).trace(), tmp_path)
+    for seed in range(6):
+        assemble(graphs.job(seed, seed % 2, 0), 90, tmp_path)
 
 
-ARM = jit.Processor("aarch64-unknown-linux-gnu", "generic", "+neon")
 PART = 4 << 20  # Of the file that holds a kernel's four arguments: tasks, results, state and scratchpad.
 START = f"""
 .globl _start
@@ -64,6 +74,7 @@ class Emulated(Device):
     """Each launch is a run of a freestanding AArch64 program."""
 
     name, description, depth, seconds = "qemu", "an emulated ARM processor", 1, 1
+    target = CpuTarget(Processor("aarch64-unknown-linux-gnu", "generic", "+neon"))
 
     def __init__(self, folder):
         self.folder, self.qemu = folder, program("qemu-aarch64", "qemu-user")
@@ -72,29 +83,38 @@ class Emulated(Device):
         )
         subprocess.run([assembler, "-o", folder / "start.o"], input=START, text=True, check=True)
 
-    def load(self, puzzle, pad_rows, limits):
-        return EmulatedProgram(self, puzzle.trace(limits.lookup_gap or 1), pad_rows, limits.lookup_gap)
+    def load(self, artifact, memory=()):
+        return EmulatedModule(self, artifact)
+
+    def models(self, lane_bytes):
+        return [DeviceModel(4, 4, 4, 0, 1e-6)]
+
+    def free_memory(self, asked):
+        return PART
+
+    def allocate(self, size):
+        assert size <= PART
+
+    def release(self, buffer):
+        pass
 
 
-class EmulatedProgram(LocalProgram):
-    steps = 5000
+class EmulatedModule(Module):
+    threads = 4
 
-    def __init__(self, device, kernel, pad_rows, gap):
-        self.lanes = ARM.vector_bits // kernel.bits
-        source, folder = render(kernel, ARM.machine, LlvmWriter(self.lanes)), device.folder
-        self.max_rows = source.max_rows
-        self.plan = Plan(self.lanes, gap, 128 * pad_rows) if pad_rows else None
-        (folder / "search.o").write_bytes(jit.compile_object(source.text, ARM))
-        self.command, self.memory = [device.qemu, folder / kernel.fingerprint], folder / "memory"
-        subprocess.run([device.linker, "start.o", "search.o", "-o", self.command[1]], cwd=folder, check=True)
+    def __init__(self, device, artifact):
+        folder = Path(tempfile.mkdtemp(dir=device.folder))
+        (folder / "search.o").write_bytes(artifact.code)
+        self.command, self.memory = [device.qemu, folder / "program"], folder / "memory"
+        subprocess.run([device.linker, "../start.o", "search.o", "-o", "program"], cwd=folder, check=True)
         self.memory.write_bytes(bytes(4 * PART))
 
-    def start(self, board):
+    def start(self, tasks, results, threads):
         with self.memory.open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
-            results = slice(PART, PART + len(board.results))
-            memory[: len(board.tasks)], memory[results] = board.tasks, board.results
+            place = slice(PART, PART + len(results))
+            memory[: len(tasks)], memory[place] = tasks, results
             subprocess.run(self.command, stdin=file, check=True)
-            board.results[:] = memory[results]
+            results[:] = memory[place]
         return Run(lambda: None)
 
 

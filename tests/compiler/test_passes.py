@@ -107,7 +107,8 @@ def test_splitting_leaves_no_64_bit_work():
 
 
 def per_hash(algorithm):
-    roots = optimise(algorithms.sample(algorithm).puzzle.trace().outputs, Machine(ternary=True))
+    job = algorithms.sample(algorithm)
+    roots = optimise(job.puzzle.trace(job.test.kind).outputs, Machine(ternary=True))[:1]
     return sum(node.stage | JOB == roots[0].stage | JOB for node in ordered(roots))
 
 
@@ -127,5 +128,5 @@ def test_each_woven_lane_hashes_its_own_nonce(sides):
         [root] = rewrite(roots[-1:], lambda node, _: given(NONCE).node if node.imm == f"{LANE}/0" else None)
         nonces = [edgy(random.Random(seed + side), 32) for side in range(1 + sides)]
         names = [NONCE, *map(side_nonce, range(sides))]
-        woven = interpret(weave(root, root, sides), inputs | dict(zip(names, nonces, strict=True)))
+        woven = interpret(weave([root], [root], sides), inputs | dict(zip(names, nonces, strict=True)))
         assert woven == [interpret([root], inputs | {NONCE: nonce})[0] for nonce in nonces], f"seed {seed}"

@@ -7,6 +7,7 @@ from functools import cache
 import pytest
 
 from powsmith.engine import Engine
+from powsmith.engine.search import Key
 from powsmith.errors import DeviceError
 from tests.support import absent
 
@@ -51,3 +52,8 @@ def engines_on(target):
 def assert_healthy(engine):
     """The engine hides a device's wrong answers from its callers, but not from its statistics."""
     assert [(device.errors, device.retired) for device in engine.stats()] == [(0, None)] * len(engine.stats())
+
+
+def program_of(engine, job):
+    [feeder] = engine.working_on(job)
+    return feeder.shelf.loaded[Key.of(job)].program

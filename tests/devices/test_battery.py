@@ -113,7 +113,7 @@ def ranking(name, rows, nonces):
 
 
 def just_short_of(case, attempt):
-    """A target that the attempt misses by the last bit, so the device must report it and the host drop it."""
+    """A target that the attempt misses by the last bit, so it passes the filter and fails the test."""
     return attempt[3] + (1 if case.higher_wins else -1)
 
 

@@ -4,11 +4,9 @@ import ctypes
 
 import pytest
 
-from powsmith.devices import Limits, Slice
-from powsmith.devices.cpu import jit, programs
-from powsmith.devices.cpu.device import CpuDevice
+from powsmith.compiler import assembler
+from powsmith.devices.cpu.code import Code
 from powsmith.engine import Engine
-from powsmith.errors import DeviceError
 from powsmith.puzzles import algorithms, nano
 from tests.devices.support import CPU, NARROW_CPUS, assert_healthy, engines_on
 from tests.devices.test_battery import CASES, check_all_mode, ranking
@@ -29,13 +27,16 @@ def test_a_tuned_kernel_is_exact(target, name, caplog):
 
 
 def test_tuning_refuses_a_form_that_finds_nothing(monkeypatch, tmp_path):
+    """It would win any race."""
     monkeypatch.setenv("POWSMITH_CACHE", str(tmp_path))
-    program = CpuDevice(1).load(nano.PUZZLE, 0, Limits())
-    nothing = jit.load(jit.compile_object("define void @search() { ret void }", jit.host()), "search")
-    monkeypatch.setattr(programs.PlainProgram, "_form", lambda self, *_: self._code._replace(address=nothing))
-    with pytest.raises(DeviceError, match="disagree"):
-        program.tune()
-    assert len(program.run_here(Slice(bytes(32), b"", 0, 2**32 - 1, False, 0, 1, 0, 10)).hits) == 10
+    job = nano.job(bytes(32), 0)
+    with Engine("cpu", threads=1) as engine:
+        engine.solve(job).wait()
+        nothing = assembler.compile_object("define void @search() { ret void }", assembler.host())
+        monkeypatch.setattr(assembler, "_compile", lambda *_: nothing)
+        engine.warm(job)
+        assert len(engine.scan(job, nonces=range(10)).wait()) == 10
+        assert_healthy(engine)
 
 
 @pytest.mark.parametrize("algorithm", ["scrypt:2", "scrypt:16"])
@@ -67,11 +68,11 @@ define i32 @entry(i32 %k) nounwind {
 
 
 def test_code_with_constants_and_a_large_frame_runs():
-    address = jit.load(jit.compile_object(LARGE_FRAME, jit.host()), "entry")
+    address = Code(assembler.compile_object(LARGE_FRAME, assembler.host()), "entry").address
     assert ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(address)(1) == 7
 
 
 def test_code_for_windows_is_elf_and_calls_the_stack_probe_that_is_linked():
-    code = jit.compile_object(LARGE_FRAME, jit.Processor("x86_64-pc-windows-msvc", "x86-64"))
+    code = assembler.compile_object(LARGE_FRAME, assembler.Processor("x86_64-pc-windows-msvc", "x86-64"))
     assert code.startswith(b"\x7fELF")
     assert b"\0__chkstk\0" in code

@@ -9,7 +9,7 @@ from powsmith.devices import registry
 from powsmith.errors import DeviceError
 from powsmith.puzzles import algorithms
 from tests.devices import oracles
-from tests.devices.support import assert_healthy, open_engine
+from tests.devices.support import assert_healthy, open_engine, program_of
 from tests.support import vectors
 
 pytestmark = pytest.mark.gpu
@@ -58,8 +58,7 @@ def test_lanes_beyond_4_gib_and_a_full_card(card, n, count, gap):
         found = engine.scan(job, nonces=range(count)).wait()
         assert [solution.nonce for solution in found] == scrypt_solutions(n, count)
         assert_healthy(engine)
-        [driver] = engine.working_on(job)
-        if count == 1100 and driver.programs[job.puzzle, n].program.lanes < count:
+        if count == 1100 and program_of(engine, job).plan.lanes < count:
             pytest.skip(f"{card} has too little memory to reach past 4 GiB")
 
 

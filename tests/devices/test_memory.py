@@ -2,16 +2,17 @@
 
 import random
 import re
-from contextlib import closing
 
 import pytest
 
-from powsmith.devices import Limits, host
-from powsmith.devices.cpu.device import CpuDevice
-from powsmith.devices.plan import Appetite, choose
+from powsmith.compiler.scratchpad import Scratchpad
+from powsmith.devices import host
+from powsmith.devices.cpu.driver import CpuDevice
 from powsmith.engine import Engine
 from powsmith.errors import NotEnoughMemory
+from powsmith.kernels.plan import Demand, DeviceModel, Limits, choose
 from powsmith.puzzles import algorithms
+from tests.devices.support import program_of
 from tests.support import wait_until
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -82,22 +83,23 @@ def test_control_groups_and_affinity_limit_cores(tmp_path, monkeypatch, groups, 
 
 
 def test_a_plan_never_exceeds_what_is_free_or_allowed():
-    chance, planned = random.Random(5), 0
+    chance, planned, pad = random.Random(5), 0, Scratchpad()
+    NFACTOR_21.puzzle.trace(pad=pad)
     for _ in range(500):
         unit = chance.choice([1, 4, 16, 32])
         busy = unit * chance.choice([1, 3, 16, 528])
-        appetite = Appetite(unit, busy, 2 * busy, 0.5, 1e-7, chance.choice([1, 2]))
+        model = DeviceModel(unit, busy, 2 * busy, 0.5, 1e-7, chance.choice([1, 2]))
         rows, free = 1 << chance.randrange(1, 27), int(2 ** chance.uniform(10, 40))
         limits = Limits(*(chance.choice([None, some]) for some in (GIB, 10.0, chance.randint(1, 64))))
         budget = min(free, limits.memory or free)
         try:
-            plan = choose(appetite, rows, 128, free, limits, "some device")
+            plan = choose([model], Demand(pad, rows, 128), free, limits, "some device")
         except NotEnoughMemory as error:
             needed, available = map(int, re.findall(r"(\d+) bytes", str(error)))
             assert needed == unit * 128 * -(-rows // (limits.lookup_gap or 64)) > available == budget
             continue
         planned += 1
-        assert plan.lanes % unit == 0 < plan.lanes <= appetite.most
+        assert plan.lanes % unit == 0 < plan.lanes <= model.most
         assert 128 * rows <= plan.gap * plan.lane_bytes
         assert plan.lanes * plan.lane_bytes <= min(budget, 128 << 32)
         assert limits.lookup_gap in (None, plan.gap)
@@ -106,8 +108,7 @@ def test_a_plan_never_exceeds_what_is_free_or_allowed():
 
 def loaded(engine, job):
     engine.warm(job)
-    [driver] = engine.working_on(job)
-    return driver.programs[job.puzzle, job.pad_rows].program
+    return program_of(engine, job)
 
 
 def test_nfactor_21_under_a_2_gib_limit_takes_half_and_says_so(monkeypatch, caplog):
@@ -130,11 +131,10 @@ def test_when_nothing_fits_the_error_has_both_sizes():
 def test_untouched_scratchpads_are_not_promised_twice(tmp_path):
     root = machine(tmp_path, "0::/", **{"memory.max": 8 * GIB, "memory.current": 0})
     before = host.free_memory(root)
-    # Not through `warm`, which touches the pages.
-    with closing(CpuDevice(1).load(NFACTOR_21.puzzle, NFACTOR_21.pad_rows, Limits())) as program:
-        if program.plan.lanes * program.plan.lane_bytes < 3 * GIB:
-            pytest.skip("the scratchpad is too small to tell from this process's other memory")
-        assert host.free_memory(root) < before - GIB
+    device = CpuDevice(1)
+    memory = device.allocate(3 * GIB)
+    assert host.free_memory(root) < before - GIB
+    device.release(memory)
     wait_until(lambda: host.free_memory(root) > before - GIB)
 
 

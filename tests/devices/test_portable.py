@@ -9,15 +9,20 @@ from types import SimpleNamespace
 
 import pytest
 
+from powsmith.compiler.cost import CostModel
 from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import halves, lookup, u64
-from powsmith.devices import Limits, Slice, cards, registry, tuning
-from powsmith.engine import Engine
-from powsmith.errors import DeviceError, NotEnoughMemory
-from powsmith.puzzles import Puzzle, algorithms, nano
+from powsmith.devices import cards, registry
+from powsmith.devices.webgpu.direct import DirectDevice, adapters
+from powsmith.engine import Engine, programs, tuner
+from powsmith.engine.areas import Area
+from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
+from powsmith.kernels.plan import Limits
+from powsmith.kernels.recipe import Recipe
+from powsmith.puzzles import Job, Puzzle, algorithms, nano
 from tests.devices import oracles
-from tests.devices.support import assert_healthy
+from tests.devices.support import assert_healthy, program_of
 from tests.support import absent
 
 ROOT, HEADER = hashlib.sha256(b"root").digest(), bytes(range(84))
@@ -32,17 +37,26 @@ def find(backend):
         return absent(f"{error} (Debian package {PACKAGES[backend]})")
 
 
+def direct(backend):
+    """In this process, where a test can reach into it."""
+    device = find(backend)
+    if backend == "webgpu":
+        name, device = device.name, DirectDevice(adapters()[device._place])
+        device.name = name
+    return device
+
+
 @pytest.fixture(params=["opencl", "webgpu"])
 def device(request):
-    device = find(request.param)
+    device = direct(request.param)
     yield device
     device.close()
 
 
 @pytest.fixture
 def lavapipe():
-    device = find("webgpu")
-    if not device.traits.iterations:
+    device = direct("webgpu")
+    if not device.iterations:
         pytest.skip("this driver does not limit loops")
     yield device
     device.close()
@@ -60,8 +74,33 @@ def scattered(nonces, bound):
     return [nonce for nonce in range(nonces) if nonce * 0x9E3779B1 % 2**32 <= bound]
 
 
+BLANK = Job(SCATTER, bytes(4), 0)
+
+
 def piece(nonces, bound, data=0):
-    return Slice(data.to_bytes(4, "little"), b"", 0, bound, False, 0, 1, 0, nonces)
+    job = Job(SCATTER, data.to_bytes(4, "little"), bound)
+    return Area(0, 1, 0, nonces).slice(job, job.test.data)
+
+
+def recipe_of(device, puzzle):
+    device.open()
+    return Recipe(puzzle, BLANK.test.kind, device.target)
+
+
+def load(device, puzzle, form=None):
+    recipe = recipe_of(device, puzzle)
+    form = form or recipe.forms()[0]
+    return programs.Program(device, recipe.build(form), form)
+
+
+def load_pad(device, job, pad_rows):
+    device.open()
+    recipe = Recipe(job.puzzle, job.test.kind, device.target)
+    return programs.PadProgram(device, recipe, pad_rows, Limits(lookup_gap=1))
+
+
+def most_nonces(program, puzzle):
+    return program.capacity(CostModel(puzzle.trace().nodes).of(None)).nonces
 
 
 def hits(launch):
@@ -77,6 +116,7 @@ def test_a_scratchpad_is_split_where_buffers_are_capped(device):
     n, nonces, target = 64, range(100), 1 << 255
     # The cap is no multiple of a lane, and the last buffer is only partly used.
     device.traits = device.traits._replace(buffer_bytes=7 * 128 * n + 4000, buffers=5, unit=8, cores=32)
+    device.target.warp = 8
     job = algorithms.header_job("scrypt-jane:5", HEADER, target)
     digests = {nonce: oracles.scrypt_jane(oracles.with_nonce(HEADER, nonce), n) for nonce in nonces}
     sizes, allocate = [], device.allocate
@@ -96,13 +136,14 @@ def test_opencl_lanes_lie_beyond_4_gib_in_one_buffer():
     device.free_memory = lambda _: 128 * rows * lanes
     device.traits = device.traits._replace(cores=lanes)
     job = algorithms.header_job("scrypt-jane:5", HEADER, 0)
-    program = device.load(job.puzzle, rows, Limits(lookup_gap=1))
+    program = load_pad(device, job, rows)
     program.steps = program.max_steps = n  # All lanes fill their rows before any reads.
-    tops = [oracles.scrypt_jane(oracles.with_nonce(HEADER, k), n)[-4:] for k in range(lanes)]
-    assert program.lanes == lanes
+    tops = [oracles.scrypt_jane(oracles.with_nonce(HEADER, k), n) for k in range(lanes)]
+    assert program.plan.lanes == lanes
     for nonce, top in enumerate(int.from_bytes(top, "little") for top in tops):
         for bound in top - 1, top:
-            launch = program.launch([Slice(job.data, b"", rows, bound, False, 0, 1, 0, lanes)])
+            bounded = Job(job.puzzle, job.data, bound, pad_rows=rows)
+            launch = program.launch([Area(0, 1, 0, lanes).slice(bounded, bounded.test.data)])
             while (outcomes := launch.wait()) is None:
                 pass
             assert ((0, nonce) in outcomes[0].hits) == (bound == top)
@@ -113,7 +154,7 @@ def test_a_lane_larger_than_any_buffer_is_refused_with_the_cap(device):
     device.traits = device.traits._replace(buffer_bytes=1 << 16, buffers=4)
     job = algorithms.header_job("scrypt-jane:9", HEADER, 0)
     with pytest.raises(NotEnoughMemory, match="only in 4 buffers of 64"):
-        device.load(job.puzzle, job.pad_rows, Limits(lookup_gap=1))
+        load_pad(device, job, job.pad_rows)
 
 
 def test_a_failed_allocation_gives_back_the_earlier_buffers(device):
@@ -129,7 +170,7 @@ def test_a_failed_allocation_gives_back_the_earlier_buffers(device):
 
     device.allocate, device.release = scarce, lambda buffer: release(held.pop(held.index(buffer)))
     with pytest.raises(NotEnoughMemory, match="another program"):
-        device.load(job.puzzle, job.pad_rows, Limits(lookup_gap=1))
+        load_pad(device, job, job.pad_rows)
     assert not held
 
 
@@ -149,14 +190,14 @@ def test_an_nvidia_card_is_planned_from_its_own_free_memory(device, monkeypatch)
 
 
 def test_a_slice_larger_than_the_largest_grid_is_searched_whole(device):
-    device.traits = device.traits._replace(threads=16, groups=3)
-    program = device.load(SCATTER, 0, Limits())
-    assert program.lanes <= 48
+    device.traits, device.target.threads = device.traits._replace(groups=3), 16
+    program = load(device, SCATTER)
+    assert program.threads <= 48
     assert hits(program.launch([piece(1001, 1 << 29)])) == scattered(1001, 1 << 29)
 
 
 def test_launches_in_flight_keep_their_own_results(device):
-    program = device.load(SCATTER, 0, Limits())
+    program = load(device, SCATTER)
     first, second = (program.launch([piece(5000, bound)]) for bound in (1 << 27, 1 << 28))
     crowded = program.launch([piece(100 + k, 1 << 31) for k in range(64)])  # It outgrows a new slot.
     assert hits(second) == scattered(5000, 1 << 28)
@@ -167,8 +208,8 @@ def test_launches_in_flight_keep_their_own_results(device):
 def test_the_largest_launch_that_lavapipe_is_given_skips_nothing(lavapipe):
     lavapipe.traits = lavapipe.traits._replace(groups=1)
     puzzle = small("count", lambda attempt: ~repeat(20, lambda _, x: [x[0] + 1], [attempt.nonce])[0])
-    program = lavapipe.load(puzzle, 0, Limits())
-    last = program.max_nonces - 1
+    program = load(lavapipe, puzzle)
+    last = most_nonces(program, puzzle) - 1
     outcomes = program.launch([piece(last + 1, 2**32 - 1 - (last + 20))] * 64).wait()
     assert [outcome.hits for outcome in outcomes] == [[(0, last)]] * 64
 
@@ -178,16 +219,20 @@ def test_a_loop_that_lavapipe_cuts_short_is_an_error(lavapipe):
         [count] = attempt.data.words(32, "little")
         return repeat(count, lambda _, x: [x[0] * 5 + 1], [attempt.nonce])[0]
 
-    program = lavapipe.load(small("spin", spin), 0, Limits())
+    program = load(lavapipe, small("spin", spin))
     assert hits(program.launch([piece(3, 2**32 - 1, data=60_000)])) == [0, 1, 2]
     with pytest.raises(DeviceError, match="ended a loop early"):
         program.launch([piece(3, 2**32 - 1, data=70_000)]).wait()
+    with Engine([lavapipe]) as engine:  # It counts beforehand.
+        with pytest.raises(PuzzleError, match="65,535 iterations"):
+            engine.solve(Job(small("spin", spin), (70_000).to_bytes(4, "little"), 2**31)).wait()
+        assert_healthy(engine)
 
 
 def test_waiting_sleeps(device):
-    program = device.load(SCATTER, 0, Limits())
+    program = load(device, SCATTER)
     busy, waited = time.thread_time(), time.perf_counter()
-    nonces = min(program.max_nonces, 1 << 19)
+    nonces = min(most_nonces(program, SCATTER), 1 << 19)
     while time.perf_counter() < waited + 0.5:
         program.launch([piece(nonces, 0)] * 64).wait()
     assert time.thread_time() - busy < 0.5 * (time.perf_counter() - waited)
@@ -198,7 +243,7 @@ def test_waiting_sleeps(device):
 
 @pytest.mark.parametrize("int64", [True, False])
 @pytest.mark.parametrize("maker", [cards.NVIDIA, cards.AMD], ids=["nvidia", "amd"])
-def test_every_form_that_a_card_may_be_given_is_exact(device, maker, int64, monkeypatch):
+def test_every_form_that_a_card_may_be_given_is_exact(device, maker, int64):
     """Wide tables and shifts of constants too, which WGSL refuses if they overflow as it compiles."""
     table = [0xFEDCBA9876543210, 0x0123456789ABCDEF, 2**64 - 1, 1 << 63]
 
@@ -215,34 +260,55 @@ def test_every_form_that_a_card_may_be_given_is_exact(device, maker, int64, monk
         high, low = divmod((wide + table[nonce % 4]) % 2**64 // 1000, 2**32)
         return ((rotr(low, 6, 32) ^ rotr(low, 11, 32)) + high + low) % 2**32
 
-    device.software, device.vendor = False, maker
-    device.traits = device.traits._replace(int64=int64 and device.traits.int64)
+    target = device.target
+    target.software, target.nvidia, target.int64 = False, maker == cards.NVIDIA, int64 and target.int64
     puzzle, expected = small("wide", traced), [nonce for nonce in range(999) if plain(nonce) <= 1 << 31]
-    for machine in device.machines(puzzle.trace()):
-        monkeypatch.setattr(tuning, "fastest", lambda _key, _puzzle, build, *_, m=machine: build(m, 32))
-        program = device.load(puzzle, 0, Limits())
-        program.spread(256)
+    for form in recipe_of(device, puzzle).forms():
+        program = load(device, puzzle, form._replace(threads=32))
         assert hits(program.launch([piece(999, 1 << 31)])) == expected
 
 
 def test_a_tuned_kernel_is_built_once_and_not_timed_again(device, monkeypatch, tmp_path):
     monkeypatch.setenv("POWSMITH_CACHE", str(tmp_path))
-    device.software, builds, build = False, [], device.build
+    device.target.software, builds, build = False, [], device.build
     device.build = lambda *arguments: builds.append(1) or build(*arguments)
-    tuned = device.load(SCATTER, 0, Limits())
-    builds.clear()
-    monkeypatch.setattr(device, "run", lambda *_: pytest.fail("it was timed again"))
-    again = device.load(SCATTER, 0, Limits())
-    assert (again.lanes, again.threads, builds) == (tuned.lanes, tuned.threads, [1])
+    choices = []
+    for _ in range(2):
+        builds.clear()
+        with Engine([device]) as engine:
+            engine.warm(BLANK)
+            program = program_of(engine, BLANK)
+            choices.append((program.form, program.threads, len(builds)))
+        monkeypatch.setattr(tuner.Race, "run", lambda _: pytest.fail("it was timed again"))
+    assert choices[0][2] > 1
+    assert choices[1] == (*choices[0][:2], 1)
 
 
-def test_a_failed_build_shows_the_compilers_log_and_the_work_moves_on(device):
+def misspelling(device, where):
     build = device.build
-    device.build = lambda text, buffers: build(text.replace("lanes =", "lanes = misspelt_name +"), buffers)
-    with Engine([device]) as engine, pytest.raises(DeviceError, match="misspelt_name"):
+
+    def misspelt(artifact, memory):
+        code = artifact.code.replace(b"lanes =", b"lanes = misspelt_name +")
+        return build(artifact._replace(code=code) if where in code else artifact, memory)
+
+    device.build = misspelt
+
+
+def test_a_driver_that_builds_nothing_shows_its_log_and_the_work_moves_on(device):
+    misspelling(device, b"search")
+    with Engine([device]) as engine, pytest.raises(DeviceError, match=r"retired(?s:.*)misspelt_name"):
         engine.solve(nano.job(ROOT, THRESHOLD)).wait()
     with Engine([device, "cpu"], threads=1) as engine:
         assert oracles.nano(ROOT, engine.solve(nano.job(ROOT, THRESHOLD)).wait().nonce)[7] == 0xFF
+
+
+def test_a_puzzle_that_the_driver_cannot_build_ends_its_own_search(device):
+    misspelling(device, b"0x9e3779b1")
+    with Engine([device]) as engine:
+        with pytest.raises(PuzzleError, match=r"scatter cannot be compiled(?s:.*)misspelt_name"):
+            engine.solve(BLANK).wait()
+        assert engine.solve(Job(small("other", lambda attempt: ~attempt.nonce), bytes(4), 2**31)).wait()
+        assert_healthy(engine)
 
 
 def test_opencl_works_with_a_home_that_cannot_be_written(tmp_path):
@@ -252,7 +318,9 @@ def test_opencl_works_with_a_home_that_cannot_be_written(tmp_path):
     code = (
         "from powsmith.devices import registry; "
         f"[device] = registry.named([{name!r}]); device.open(); "
-        "print(device.build('__kernel void search(uint a, uint b, uint one) {}', []).function_name)"
+        "from types import SimpleNamespace as Artifact; "
+        "code = b'__kernel void search(uint a, uint b, uint one) {}'; "
+        "print(device.build(Artifact(code=code), []).function_name)"
     )
     environment = os.environ | nowhere | {"POCL_CACHE_DIR": str(tmp_path)}  # PoCL itself needs one.
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
@@ -262,9 +330,20 @@ def test_opencl_works_with_a_home_that_cannot_be_written(tmp_path):
 # Loss
 
 
+class InChild:
+    """It runs its code when the child unpickles it, with wgpu's device as `gpu`."""
+
+    def __init__(self, code):
+        self.code = "import gc\n[gpu] = (x for x in gc.get_objects() if type(x).__name__ == 'GPUDevice')\n"
+        self.code += code
+
+    def __reduce__(self):
+        return exec, (self.code, {})
+
+
 def destroy(device):
     """wgpu reports this kind of loss."""
-    device._child.call(exec, "twin._gpu.destroy()", {"twin": device._twin})
+    device.send("load", "ask", "name", InChild("gpu.destroy()"))()
 
 
 def panic(device):
@@ -278,32 +357,35 @@ buffer.destroy()
 gpu.queue.submit([commands])
 """
     with pytest.raises(DeviceError, match=r"its process ended.*Error in wgpuQueueSubmit"):
-        device._child.call(exec, code, {"gpu": device._child.keep(getattr, device._twin, "_gpu")})
+        device.send("load", "ask", "name", InChild(code))()
 
 
 @pytest.mark.parametrize("lose", [destroy, panic])
 def test_a_lost_webgpu_device_raises_and_never_hangs(lose):
     device = find("webgpu")
-    program = device.load(SCATTER, 0, Limits())
-    launch = program.launch([piece(1000, 1 << 28)])
+    program = load(device, SCATTER)
     lose(device)
-    with pytest.raises(DeviceError, match=r"lost|cannot be read"):
-        launch.wait()
-    with pytest.raises(DeviceError, match="lost"):
-        program.launch([piece(1000, 0)])
+    for _ in range(2):
+        with pytest.raises(DeviceError, match=r"lost|cannot be read"):
+            program.launch([piece(1000, 0)]).wait()
     device.close()
-    assert hits(device.load(SCATTER, 0, Limits()).launch([piece(99, 1 << 30)])) == scattered(99, 1 << 30)
+    assert hits(load(device, SCATTER).launch([piece(99, 1 << 30)])) == scattered(99, 1 << 30)
     device.close()
 
 
 def test_a_webgpu_process_keeps_nothing_of_past_launches_and_ends_with_its_parent():
     device = find("webgpu")
-    program = device.load(SCATTER, 0, Limits())
+    program = load(device, SCATTER)
     for _ in range(20):
         program.launch([piece(10, 0)]).wait()
-    assert device._child.call(eval, "len(__import__('sys').modules['powsmith.devices.child']._kept)") < 5
-    device._child.process.stdin.close()  # As the parent's death would.
-    assert device._child.process.wait(60) == 0
+    check = """
+[served] = (x for x in gc.get_objects() if type(x).__name__ == "Served")
+assert len(served.kept | served._started) == 1
+"""
+    assert device.send("load", "ask", "description", InChild(check))() == device.description
+    process = device.child.process
+    process.stdin.close()  # As the parent's death would.
+    assert process.wait(60) == 0
     device.close()
 
 
@@ -311,7 +393,7 @@ def test_a_failed_opencl_kernel_raises_and_never_hangs():
     import pyopencl
 
     device = find("opencl")
-    launch = device.load(SCATTER, 0, Limits()).launch([piece(1000, 0)])
+    launch = load(device, SCATTER).launch([piece(1000, 0)])
     device._newest._event.wait()
     failed = device._newest._event = pyopencl.UserEvent(device._context)
     failed.set_status(pyopencl.status_code.OUT_OF_RESOURCES)  # What a card's reset leaves.
@@ -322,17 +404,11 @@ def test_a_failed_opencl_kernel_raises_and_never_hangs():
 @pytest.mark.parametrize("lose", [destroy, panic])
 def test_a_scan_survives_the_loss_of_a_device(lose):
     device, nonces = find("webgpu"), range(60_000)
-    job, run = nano.job(ROOT, THRESHOLD), device.run
-
-    def doomed(*arguments):
-        started = run(*arguments)
-        lose(device)
-        return started
-
+    job = nano.job(ROOT, THRESHOLD)
     with Engine([device, "cpu"], threads=1) as engine:
         engine.warm(job)
         engine.throttle(0, "cpu")
-        device.run = doomed
+        lose(device)
         search = engine.scan(job, nonces=nonces)
         while not engine.stats()[1].retired:
             time.sleep(0.01)
@@ -353,7 +429,7 @@ def test_an_opencl_device_answers_to_its_platform_and_place():
 def test_wgpus_back_ends_count_each_card_once(monkeypatch):
     import wgpu
 
-    limits = find("webgpu")._adapter.limits
+    limits = direct("webgpu")._adapter.limits
 
     def adapter(name, vendor, kind, backend):
         info = {"device": name, "vendor_id": vendor, "adapter_type": kind, "backend_type": backend}
@@ -398,12 +474,13 @@ def test_apples_gpu_has_one_maker_in_both_apis():
 
 def test_64_bit_integers_can_be_switched_off(monkeypatch):
     monkeypatch.setenv("POWSMITH_WEBGPU_INT64", " 0 ")
-    device, texts = find("webgpu"), []
-    build = device.build
-    device.build = lambda text, buffers: texts.append(text) or build(text, buffers)
-    device.load(small("wide", lambda attempt: halves(u64(attempt.nonce) * 0x123456789)[1]), 0, Limits())
-    assert texts
-    assert not any("u64" in text for text in texts)
+    device, wide = (
+        direct("webgpu"),
+        small("wide", lambda attempt: halves(u64(attempt.nonce) * 0x123456789)[1]),
+    )
+    recipe = recipe_of(device, wide)
+    assert not any("u64" in recipe.source(form) for form in recipe.forms())
+    assert hits(load(device, wide).launch([piece(9, 5)])) == [0, 1, 2, 3, 4, 5]
     monkeypatch.setenv("POWSMITH_WEBGPU_INT64", "no")
     with pytest.raises(DeviceError, match="use 0 or 1"):
         registry.discover("webgpu")

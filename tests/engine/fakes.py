@@ -1,13 +1,20 @@
 """Devices made of `hashlib`, which run Nano jobs and misbehave to order."""
 
+import struct
 import threading
 import time
 from types import SimpleNamespace
+from typing import NamedTuple
 
-from powsmith.devices import Device, Launch, Outcome, Program, registry
-from powsmith.devices.base import HIT_CAPACITY
+from powsmith.compiler.layout import HEADER_WORDS, STATUS_WORDS, TASK_WORDS, Header, Status, Task
+from powsmith.compiler.message import Bytes
+from powsmith.compiler.targets.portable import WgslTarget
+from powsmith.compiler.words import halves, join
+from powsmith.devices import Device, Module, Run, registry
 from powsmith.errors import DeviceError
-from powsmith.puzzles import Job, nano
+from powsmith.hashes.blake2b import blake2b
+from powsmith.kernels.plan import DeviceModel
+from powsmith.puzzles import Job, Puzzle, nano
 from tests.devices import oracles
 
 NEVER = 2**64 - 1
@@ -18,10 +25,24 @@ def threshold(expected):
     return 2**64 - 2**64 // expected
 
 
+def _through_a_sweep(attempt):
+    def keep(row, state):
+        attempt.pad.store(row, state * 8, when=row == 0)
+        return state
+
+    work = join(*attempt.pad.sweep(lambda row, _: row < 1, keep, halves(attempt.nonce)))
+    return blake2b(Bytes.of([work], "little") + attempt.data, size=8)
+
+
+WITH_PAD = Puzzle(
+    "nano", _through_a_sweep, data_size=32, digest_size=8, nonces=2**64, order="little", higher_wins=True
+)
+
+
 def job(expected=None, root=ROOT, pad_rows=0):
     """One that takes `expected` hashes, or for ever. With `pad_rows`, a fake runs it in that many turns."""
     plain = nano.job(root, threshold(expected) if expected else NEVER)
-    return Job(plain.puzzle, root, plain.target, plain.check, pad_rows=pad_rows)
+    return Job(WITH_PAD if pad_rows else plain.puzzle, root, plain.target, plain.check, pad_rows=pad_rows)
 
 
 def value(work, root=ROOT):
@@ -36,21 +57,46 @@ def nonces_of(solutions):
     return [solution.nonce for solution in solutions]
 
 
+class Piece(NamedTuple):
+    """A task, as a kernel reads it."""
+
+    data: bytes
+    threshold: int
+    first: bool
+    nonce: int
+    size: int
+    hits: int  # Where they go.
+    capacity: int
+
+
+def pieces(tasks):
+    words = memoryview(tasks).cast("I")
+    for number in range(words[Header.TASKS]):
+        task = words[HEADER_WORDS + number * TASK_WORDS :]
+        high, low = words[task[Task.CONDITION] :][:2]
+        yield Piece(
+            bytes(words[task[Task.DATA] :][:8]),
+            NEVER ^ (high << 32 | low),
+            bool(task[Task.FIRST]),
+            task[Task.NONCE_HIGH] << 32 | task[Task.NONCE_LOW],
+            task[Task.COUNT],
+            task[Task.HITS],
+            task[Task.CAPACITY],
+        )
+
+
 def honest(piece):
-    works = range(piece.nonce, piece.nonce + piece.nonces)
-    hits = [(0, work) for work in works if ~value(work, piece.data) >> 32 & 0xFFFFFFFF <= piece.bound]
-    if piece.first and hits:
-        return Outcome(hits[:1], False, hits[0][1] - piece.nonce + 1)
-    return Outcome(hits[:HIT_CAPACITY], len(hits) <= HIT_CAPACITY, piece.size)
+    works = range(piece.nonce, piece.nonce + piece.size)
+    hits = [work for work in works if value(work, piece.data) >= piece.threshold]
+    return hits[:1] if piece.first else hits
 
 
 def lying(piece):
-    worst = min(range(piece.nonce, piece.nonce + piece.nonces), key=lambda work: value(work, piece.data))
-    return Outcome([(0, worst)], not piece.first, piece.size)
+    return [min(range(piece.nonce, piece.nonce + piece.size), key=lambda work: value(work, piece.data))]
 
 
 def silent(piece):
-    return Outcome([], True, piece.size)
+    return []
 
 
 def dying(piece):
@@ -58,21 +104,34 @@ def dying(piece):
 
 
 class Fake(Device):
-    """Answers its self-test with `proof`, and every later slice with `answer`."""
+    """Answers each module's self-test with `proof`, and every later slice with `answer`."""
 
-    description = "a fake"
+    description, seconds = "a fake", 0.002
+    target = WgslTarget(software=True, threads=4, warp=4)
 
-    def __init__(self, name="fake:0", answer=honest, proof=honest, vendor=1, most=500):
-        self.name, self.answer, self.proof, self.vendor, self.most = name, answer, proof, vendor, most
+    def __init__(self, name="fake:0", answer=honest, proof=honest, vendor=1, lanes=500):
+        self.name, self.answer, self.proof, self.vendor, self.lanes = name, answer, proof, vendor, lanes
         self.turns = []  # For each, the slices that it served. Self-tests are left out.
-        self.stopped, self.programs = [], []
+        self.stopped, self.modules = [], []
         self.closed = False
-        self.open = threading.Event()  # While it is clear, launches do not end.
-        self.open.set()
+        self.going = threading.Event()  # While it is clear, launches do not end.
+        self.going.set()
 
-    def load(self, puzzle, pad_rows, limits):
-        self.programs.append(FakeProgram(self))
-        return self.programs[-1]
+    def load(self, artifact, memory=()):
+        self.modules.append(FakeModule(self))
+        return self.modules[-1]
+
+    def models(self, lane_bytes):
+        return [DeviceModel(self.lanes, self.lanes, self.lanes, 0, 1e-9)]
+
+    def free_memory(self, asked):
+        return 1 << 60
+
+    def allocate(self, size):
+        return size
+
+    def release(self, buffer):
+        pass
 
     def close(self):
         self.closed = True
@@ -81,35 +140,37 @@ class Fake(Device):
         return [piece.data for turn in list(self.turns) for piece in turn]
 
 
-class FakeProgram(Program):
+class FakeModule(Module):
     def __init__(self, device):
-        self.device, self.max_nonces, self.proved, self.closed = device, device.most, False, False
-        self.lanes = device.most
+        self.device, self.threads, self.proved, self.closed = device, device.lanes, False, False
 
-    def launch(self, slices):
-        launch, self.proved = FakeLaunch(self.device, slices, self.proved), True
-        return launch
+    def start(self, tasks, results, threads):
+        device, slices, header = self.device, list(pieces(tasks)), memoryview(tasks).cast("I")
+        proved, self.proved = self.proved, True
+        if header[Header.FRESH]:
+            self.turns_left = header[Header.PAD_ROWS] if proved else 0
+
+        def wait():
+            if proved:
+                device.turns.append(slices)
+                device.going.wait()
+                time.sleep(0.001)
+            self.turns_left -= 1
+            if self.turns_left > 0:
+                results[4 * Status.PAUSED] = 1
+                return
+            for number, piece in enumerate(slices):
+                hits = (device.answer if proved else device.proof)(piece)
+                struct.pack_into(
+                    "<2I", results, 4 * STATUS_WORDS * number, piece.first and bool(hits), len(hits)
+                )
+                for slot, work in enumerate(hits[: piece.capacity]):
+                    struct.pack_into("<2I", results, 4 * piece.hits + 8 * slot, 0, work - piece.nonce)
+
+        return Run(wait, lambda offset: device.stopped.append(slices[offset // 4 // STATUS_WORDS].data))
 
     def close(self):
         self.closed = True
-
-
-class FakeLaunch(Launch):
-    def __init__(self, device, slices, proved):
-        self.device, self.slices, self.proved, self.turns_left = device, slices, proved, slices[0].pad_rows
-
-    def wait(self):
-        device = self.device
-        if not self.proved:
-            return [device.proof(piece) for piece in self.slices]
-        device.turns.append(self.slices)
-        device.open.wait()
-        time.sleep(0.001)
-        self.turns_left -= 1
-        return None if self.turns_left > 0 else [device.answer(piece) for piece in self.slices]
-
-    def stop(self, index):
-        self.device.stopped.append(self.slices[index].data)
 
 
 def install(patch, **devices):

@@ -4,6 +4,7 @@ import logging
 
 import pytest
 
+from powsmith.devices import cards
 from powsmith.engine import Engine
 from powsmith.errors import DeviceError
 from tests.engine.fakes import Fake, dying, install, job, nonces_of, solving
@@ -57,14 +58,16 @@ def test_a_named_cpu_works_beside_a_named_gpu(monkeypatch):
         assert names(engine) == ["cpu", "cuda:0"]
 
 
-def test_with_no_driver_the_cpu_works_and_the_log_says_why(monkeypatch, caplog):
+@pytest.mark.parametrize("makers", [set(), {NVIDIA}], ids=["no card", "a card"])
+def test_with_no_driver_the_cpu_works_and_the_log_says_why_if_there_is_a_card(monkeypatch, caplog, makers):
     install(monkeypatch, opencl=[software("opencl:0")])
+    monkeypatch.setattr(cards, "makers_present", lambda: makers)
     caplog.set_level(logging.INFO, "powsmith")
     with Engine(threads=1) as engine:
         engine.warm(job())
         assert engine.solve(job(10**4)).wait()
         assert names(engine) == ["cpu"]
-    assert "cuda is not available: no driver" in caplog.messages
+    assert ("cuda is not available: no driver" in caplog.text) == bool(makers)
 
 
 def test_a_failed_build_shows_its_log_and_the_next_api_takes_the_card(monkeypatch, caplog):
@@ -75,7 +78,7 @@ def test_a_failed_build_shows_its_log_and_the_next_api_takes_the_card(monkeypatc
     install(monkeypatch, cuda=[Unbuildable("cuda:0")], opencl=[Fake("opencl:0")], webgpu=[Fake("webgpu:0")])
     with Engine(threads=1) as engine:
         engine.warm(job())
-        assert [driver.device.name for driver in engine.working_on(job())] == ["opencl:0"]
+        assert [feeder.device.name for feeder in engine.working_on(job())] == ["opencl:0"]
     assert "cuda:0 is retired: ptxas fatal: unsupported .version" in caplog.messages
 
 
@@ -107,3 +110,30 @@ def test_a_bad_number_lists_the_real_devices(monkeypatch):
     install(monkeypatch, cuda=[Fake("cuda:0"), Fake("cuda:1")])
     with pytest.raises(ValueError, match=r"no device cuda:2, only cuda:0 \(a fake\); cuda:1"):
         Engine("cuda:2")
+
+
+def test_gpu_names_the_default_cards(monkeypatch):
+    install(
+        monkeypatch, cuda=[Fake("cuda:0"), Fake("cuda:1")], opencl=[Fake("opencl:0"), software("opencl:1")]
+    )
+    with Engine("gpu") as both, Engine("GPU:1") as second:
+        assert (names(both), names(second)) == (["cuda:0", "cuda:1"], ["cuda:1"])
+    install(monkeypatch, opencl=[software("opencl:0")])
+    with pytest.raises(DeviceError, match="no GPU is available"):
+        Engine("gpu")
+
+
+def test_a_long_job_starts_the_gpus_before_the_cpu_has_worked(monkeypatch):
+    install(monkeypatch, cuda=[Fake("cuda:0")])
+    with Engine(threads=1) as engine:
+        engine.throttle(0)
+        engine.solve(job(2**29))
+        wait_until(lambda: names(engine) == ["cpu", "cuda:0"])
+
+
+def test_cards_are_seen_on_the_bus_without_a_driver(tmp_path):
+    for number, (kind, maker) in enumerate([("0x030200", NVIDIA), ("0x020000", INTEL), ("0x030000", 0x1234)]):
+        (folder := tmp_path / f"sys/bus/pci/devices/{number}").mkdir(parents=True)
+        (folder / "class").write_text(f"{kind}\n")
+        (folder / "vendor").write_text(f"{maker:#x}\n")
+    assert cards.makers_present(tmp_path) == {NVIDIA}

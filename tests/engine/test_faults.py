@@ -2,14 +2,13 @@
 
 import pytest
 
-from powsmith.devices import Outcome
 from powsmith.engine import Engine
 from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
 from powsmith.puzzles import Job, nano
+from powsmith.puzzles.conditions import Score
 from tests.engine.fakes import (
     ROOT,
     Fake,
-    FakeLaunch,
     dying,
     honest,
     job,
@@ -23,13 +22,12 @@ from tests.support import wait_until
 
 
 def doubling(piece):
-    outcome = honest(piece)
-    return outcome._replace(hits=outcome.hits * 2)
+    return honest(piece) * 2
 
 
 def straying(piece):
     """True solutions, but of another slice, which would then be reported twice."""
-    return honest(piece._replace(nonce=piece.nonce + piece.nonces))
+    return honest(piece._replace(nonce=piece.nonce + piece.size))
 
 
 FAULTS = [
@@ -73,14 +71,14 @@ def test_a_device_proves_itself_before_it_gets_work(proof):
     with Engine([device]) as engine, pytest.raises(DeviceError, match="failed the nano self-test"):
         engine.solve(job(10)).wait()
     assert not device.turns
-    assert device.programs[0].closed
+    assert wait_until(lambda: device.modules[0].closed)
 
 
 def test_a_device_that_fails_to_start_a_launch_loses_nothing():
     bad, good = Fake("fake:0"), Fake("fake:1")
     with Engine([bad, good]) as engine:
         engine.warm(job())
-        bad.programs[0].launch = dying
+        bad.modules[0].start = lambda *_: dying(None)
         engine.throttle(0, "fake:1")
         search = engine.scan(job(10), nonces=range(2000))
         wait_until(lambda: bad.closed)
@@ -88,25 +86,9 @@ def test_a_device_that_fails_to_start_a_launch_loses_nothing():
         assert nonces_of(search.wait()) == solving(job(10), range(2000))
 
 
-def test_a_device_that_drops_an_outcome_loses_nothing():
-    class Forgetful(FakeLaunch):
-        def wait(self):
-            return super().wait()[:-1]
-
-    bad, good = Fake("fake:0"), Fake("fake:1")
-    with Engine([bad, good]) as engine:
-        engine.warm(job())
-        bad.programs[0].launch = lambda slices: Forgetful(bad, slices, True)
-        engine.throttle(0, "fake:1")
-        search = engine.scan(job(10), nonces=range(2000))
-        wait_until(lambda: bad.closed)
-        engine.throttle(1)
-        assert nonces_of(search.wait(60)) == solving(job(10), range(2000))
-
-
 def test_a_dead_device_s_next_launch_is_not_waited_for():
     def die_then_hang(piece):
-        bad.open.clear()
+        bad.going.clear()
         dying(piece)
 
     bad, good = Fake("fake:0", die_then_hang), Fake("fake:1")
@@ -116,23 +98,21 @@ def test_a_dead_device_s_next_launch_is_not_waited_for():
         wait_until(lambda: len(bad.turns) == 2)
         engine.throttle(1)
         assert nonces_of(search.wait(60)) == solving(job(10), range(2000))
-        bad.open.set()
+        bad.going.set()
 
 
 def test_an_overflowed_slice_is_split_and_counted_once():
-    def cramped(piece):
-        hits = honest(piece).hits
-        return Outcome(hits[:7], len(hits) <= 7, piece.size)
-
-    with Engine([Fake(answer=cramped)]) as engine:
-        search = engine.scan(job(2), nonces=range(1001))
-        assert nonces_of(search.wait()) == solving(job(2), range(1001))
-        assert search.hashes == engine.stats()[0].hashes == 1001
+    """The condition claims to be rare, and every hash meets it."""
+    common = Score(lambda digest: digest.words(32, "little")[0] & 0, 0, probability=lambda _: 1e-9)
+    with Engine("cpu", threads=1) as engine:
+        search = engine.scan(Job(nano.PUZZLE, ROOT, common, job().check), nonces=range(30_001))
+        assert nonces_of(search.wait()) == list(range(30_001))
+        assert search.hashes == engine.stats()[0].hashes == 30_001
 
 
 @pytest.mark.parametrize("device", [Fake, lambda: "cpu"], ids=["fake", "cpu"])
-def test_a_false_candidate_is_no_fault_and_hides_no_solution(device):
-    """The second best nonce comes first and shares its deciding word with the threshold."""
+def test_a_near_miss_hides_no_solution(device):
+    """The second best nonce comes first and passes the filter."""
     nonces = next(
         range(start, start + 400)
         for start in range(0, 10**5, 400)
@@ -152,10 +132,8 @@ def test_a_wrong_host_check_is_the_puzzle_s_fault(engine):
 
 
 class Small(Fake):
-    def load(self, puzzle, pad_rows, limits):
-        if pad_rows:
-            raise NotEnoughMemory("no room")
-        return super().load(puzzle, pad_rows, limits)
+    def allocate(self, size):
+        raise NotEnoughMemory("no room")
 
 
 def test_a_device_without_room_passes_the_search_on_and_stays():

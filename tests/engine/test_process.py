@@ -62,16 +62,16 @@ def test_the_process_exits_with_searches_running():
 def test_the_exit_does_not_wait_for_a_thread_that_waits_for_the_compiler():
     """A thread that the exit waits for may need LLVM, so the exit must not have taken its lock yet."""
     code = """
-        from powsmith.devices.cpu import jit
+        from powsmith.compiler.assembler import compile_object, host
         from powsmith.engine.lifetime import in_background
 
         def compile_late():
             wait_until(lambda: engine.scheduler.closed)
-            jit.compile_object("", jit.host())
+            compile_object("", host())
             print("compiled", flush=True)
 
         engine = shared_engine("cpu", 1)
-        in_background(compile_late)
+        in_background(compile_late, "late", gpu=True)
     """
     assert python(code) == ("compiled\n", "", 0)
 
@@ -79,8 +79,7 @@ def test_the_exit_does_not_wait_for_a_thread_that_waits_for_the_compiler():
 @pytest.mark.parametrize("cause", ["solve", "warming"])
 def test_the_exit_does_not_wait_for_the_cpu_s_tuning(cause):
     code = f"""
-        from powsmith.devices.cpu.programs import PlainProgram
-        from powsmith.engine import driver
+        from powsmith.engine import loaded, tuner
 
         def tune(self):
             tuning.set()
@@ -88,7 +87,8 @@ def test_the_exit_does_not_wait_for_the_cpu_s_tuning(cause):
             time.sleep(4.5)
             print("waited for", flush=True)
 
-        PlainProgram.tune, driver._TUNE_AFTER, tuning = tune, 0.01, threading.Event()
+        tuner.Race.run, loaded._TUNE_AFTER, tuning = tune, 0.01, threading.Event()
+        tuner.remembered = lambda *_: None
         engine = shared_engine("cpu", 1)
         engine.{cause}(job())
         tuning.wait()
@@ -183,7 +183,7 @@ def test_waiting_spins_no_core():
     """The limit is on processor time, which a loaded machine does not stretch."""
     code = """
         card = Fake()
-        card.open.clear()
+        card.going.clear()
         idle, waiting = Engine("cpu", threads=2), Engine([card])
         solves(idle)
         search = waiting.solve(job())
@@ -193,7 +193,7 @@ def test_waiting_spins_no_core():
             search.wait(1)
         except TimeoutError:
             print(time.process_time() - before < 0.1)
-        card.open.set()
+        card.going.set()
     """
     assert python(code) == ("True\n", "", 0)
 
@@ -203,9 +203,8 @@ def test_processes_share_a_cold_cache_and_a_new_job_compiles_nothing(tmp_path):
     assert [finish(process) for process in processes] == [("True\n", "", 0)] * 2
     assert not list(tmp_path.glob("*.*"))
     code = """
-        from powsmith.devices.cpu import jit
-        from powsmith.engine.lifetime import in_background
-        jit.compile_object = None
+        from powsmith.compiler import assembler
+        assembler._compile = None
         print(bool(Engine("cpu", threads=1).solve(job(999, bytes(32))).wait()))
     """
     assert python(code, POWSMITH_CACHE=tmp_path) == ("True\n", "", 0)

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import pytest
 
-from powsmith.engine import Engine
+from powsmith.engine import Engine, tuner
 from tests.engine.fakes import Fake, job, nonces_of, silent, solving
 from tests.support import wait_until
 
@@ -23,7 +23,7 @@ def device():
 def engine(device):
     with Engine([device]) as engine:
         yield engine
-        device.open.set()
+        device.going.set()
 
 
 def roots_from_now(device, count):
@@ -52,16 +52,17 @@ def test_equal_priorities_all_get_turns_and_the_easiest_most(engine, device):
 
 
 def test_an_easy_search_does_not_wait_behind_impossible_ones(engine, device):
-    device.open.clear()
+    device.going.clear()
     for _ in range(300):
         engine.solve(job(root=A))
     easy = engine.scan(job(10, B), nonces=range(100))
-    device.open.set()
+    device.going.set()
     assert nonces_of(easy.wait()) == solving(job(10, B), range(100))
     assert next(k for k, turn in enumerate(device.turns) if turn[0].data == B) <= 4
 
 
 def test_one_launch_carries_many_easy_jobs(engine, device):
+    engine.warm(job())
     engine.throttle(0)
     searches = [engine.solve(job(4, bytes([k]) * 32)) for k in range(20)]
     engine.throttle(1)
@@ -75,12 +76,12 @@ def test_warming_is_not_starved_by_a_higher_priority(engine, device):
     warming = threading.Thread(target=engine.warm, args=(job(pad_rows=1),), daemon=True)
     warming.start()
     warming.join(60)
-    assert len(device.programs) == 2
+    assert len(device.modules) == 2
 
 
-def test_a_kernel_that_cannot_be_tuned_still_runs(engine, device, caplog):
-    engine.warm(job())
-    device.programs[0].tune = lambda: 1 / 0
+def test_a_kernel_that_cannot_be_tuned_still_runs(engine, caplog, monkeypatch):
+    monkeypatch.setattr(tuner, "remembered", lambda *_: None)
+    monkeypatch.setattr(tuner.Race, "run", lambda _: 1 / 0)
     engine.warm(job())
     assert "stays untuned" in caplog.text
     assert engine.solve(job(10)).wait()
@@ -99,29 +100,29 @@ def test_batches_alternate_whole_between_equal_searches(engine, device, turns):
 
 
 def test_a_long_batch_shares_the_device_with_other_puzzles(engine, device):
-    engine.solve(job(2**60, A, pad_rows=10**9))
-    engine.solve(job(2**60, B, pad_rows=10**9))  # It waits for the scratchpad, and must not take C's turns.
+    engine.solve(job(2**60, A, pad_rows=10**6))
+    engine.solve(job(2**60, B, pad_rows=10**6))  # It waits for the scratchpad, and must not take C's turns.
     engine.solve(job(root=C))
     assert roots_from_now(device, 20)[C] >= 8
 
 
 def test_a_higher_priority_takes_the_scratchpad_and_the_batch_is_run_again(engine, device):
-    device.open.clear()
+    device.going.clear()
     low = engine.scan(job(5, A, pad_rows=5), nonces=range(200))
     wait_until(lambda: device.turns)
     high = engine.scan(job(5, B, pad_rows=5), nonces=range(200), priority=1)
-    device.open.set()
+    device.going.set()
     for search in high, low:
         assert nonces_of(search.wait()) == solving(search.job, range(200))
     assert device.roots() == [A] + [B] * 5 + [A] * 5
 
 
 def test_cancelling_frees_the_scratchpad_in_the_middle_of_a_batch(engine, device):
-    endless = engine.solve(job(root=A, pad_rows=10**9))
+    endless = engine.solve(job(root=A, pad_rows=10**6))
     wait_until(lambda: device.turns)
     endless.cancel()
     assert engine.solve(job(5, B, pad_rows=2)).wait()
-    assert [program.closed for program in device.programs] == [True, False]
+    wait_until(lambda: [module.closed for module in device.modules] == [True, False])
 
 
 def test_throttling_to_zero_pauses(engine, device):
@@ -164,10 +165,9 @@ def test_busy_python_threads_do_not_shrink_launches_to_nothing():
         while not search.done():
             pass
 
-    device = Fake(answer=card, most=10_000)
+    device = Fake(answer=card, lanes=10_000)
     with Engine([device]) as engine:
         engine.warm(job())
-        device.programs[0].max_nonces = 2**31
         search = engine.solve(job())
         threading.Thread(target=spin).start()
         wait_until(lambda: sum(piece.size for turn in device.turns[-1:] for piece in turn) > 10**6, 30)

@@ -7,6 +7,7 @@ import math
 import sys
 import threading
 from concurrent import futures
+from itertools import count
 
 import pytest
 
@@ -80,14 +81,14 @@ def test_an_infinite_timeout_is_none(engine):
 
 def test_cancelling_stops_the_launch_that_is_running():
     device = Fake()
-    device.open.clear()
+    device.going.clear()
     with Engine([device]) as engine:
         search = engine.solve(job())
         wait_until(lambda: device.turns)
         assert search.cancel()
         assert set(device.stopped) == {ROOT}
         assert futures.wait([search], 60).done == {search}
-        device.open.set()
+        device.going.set()
 
 
 def test_two_threads_may_cancel_at_once(engine, caplog):
@@ -156,9 +157,24 @@ def test_a_callback_that_raises_ends_only_its_search(engine):
     assert nonces_of(engine.scan(job(2), nonces=range(99)).wait()) == solving(job(2), range(99))
 
 
-def test_best_only_excludes_a_callback(engine):
-    with pytest.raises(ValueError, match="best_only or on_solution"):
-        engine.scan(job(2), best_only=True, on_solution=print)
+def test_a_search_for_the_best_streams_its_improvements_and_keeps_the_last(engine):
+    heard = []
+    search = engine.scan(job(2), best_only=True, on_solution=heard.append)
+    wait_until(lambda: len(heard) > 3)
+    [best] = search.wait(0)
+    assert search.cancelled()
+    values = [value(solution.nonce) for solution in heard]
+    assert values == sorted(set(values))
+    assert value(best.nonce) == best.value >= values[-1]
+
+
+@pytest.mark.parametrize("expected", [3, 5000, 10**5])
+def test_the_lowest_solution(engine, expected):
+    start = 2**32 - 1000
+    lowest = next(work for work in count(start) if value(work) >= job(expected).target)
+    assert engine.solve(job(expected), nonces=range(start, 2**40), lowest=True).wait().nonce == lowest
+    with pytest.raises(NoSolution):
+        engine.find(job(expected), nonces=range(start, lowest), lowest=True)
 
 
 def test_checks_of_a_cancelled_search_are_dropped(engine):

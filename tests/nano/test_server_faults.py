@@ -6,27 +6,25 @@ import contextlib
 import aiohttp
 import pytest
 
-from powsmith.devices import Device
 from powsmith.engine import Engine
 from powsmith.nano import server
 from powsmith.nano.server import service
 from powsmith.net import Address, http
+from tests.engine.fakes import Fake
 from tests.nano.facts import EASY, ROOT_A
 from tests.nano.serving import post_bytes
 from tests.support import free_port
 
 
-class BrokenDevice(Device):
-    name = description = "broken"
-
-    def load(self, puzzle, pad_rows, limits):
+class BrokenDevice(Fake):
+    def open(self):
         raise OSError("it fell off the bus")
 
 
 @contextlib.asynccontextmanager
 async def broken_server(access=None):
     address = Address("127.0.0.1", free_port())
-    with Engine([BrokenDevice()]) as engine:
+    with Engine([BrokenDevice("broken")]) as engine:
         settings = server.Protocol(), access or server.Access(), server.Limits(queue=8, seconds=60, cache=8)
         task = asyncio.create_task(server.serve(engine, [address], *settings))
         await asyncio.sleep(0)  # It binds before it first waits.

@@ -15,7 +15,7 @@ _IMPORTS = [
         "powsmith.cli.webcash",
         "powsmith.webcash.status",
         "powsmith.webcash.upkeep",
-        "powsmith.devices.cpu.device",
+        "powsmith.devices.cpu.driver",
     ),
 ]
 

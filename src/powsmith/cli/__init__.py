@@ -6,7 +6,6 @@ This module imports next to nothing, so that signals are handled from the first 
 import os
 import signal
 import sys
-from contextlib import suppress
 from typing import NoReturn
 
 _STOPPED = 128  # Plus the signal's number, as shells report it.
@@ -33,9 +32,8 @@ def main() -> NoReturn:
         if isinstance(ending.code, int) and ending.code > _STOPPED:
             os._exit(ending.code)
         # Nor does someone who has the answer want to wait for a GPU that was still starting.
-        lifetime = sys.modules.get("powsmith.engine.lifetime")
-        if isinstance(ending.code, int) and lifetime and lifetime.gpus_busy():
-            with suppress(OSError):
-                sys.stdout.flush()
-            os._exit(ending.code)
+        if isinstance(ending.code, int) and "powsmith.engine.lifetime" in sys.modules:
+            from powsmith.engine import lifetime
+
+            lifetime.hurried_status = ending.code
         raise

@@ -51,8 +51,9 @@ def devices(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")]
 @app.command()
 def doctor() -> None:
     """Test every device, and say why a back end cannot run and what fixes it. Exit 1 if a device fails."""
-    from powsmith.devices import cache, registry
+    from powsmith.devices import registry
     from powsmith.engine import Engine
+    from powsmith.kernels import cache
     from powsmith.puzzles.algorithms import sample
 
     print(f"powsmith {__version__}, Python {platform.python_version()}, {platform.platform()}")

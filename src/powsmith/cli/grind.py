@@ -54,7 +54,7 @@ def grind(
     with open_engine(device, threads, memory) as engine:
         try:
             with watch(engine, min(job.expected, job.puzzle.nonces)):
-                solution = engine.solve(job).wait(timeout)
+                solution = engine.find(job, timeout)
         except NoSolution:
             _refuse("Could not satisfy difficulty target")
         except TimeoutError:

@@ -106,20 +106,20 @@ def kernel(
     ] = False,
 ) -> None:
     """Print the generated source. `sha256d+roll` is SHA-256d with version rolling."""
-    from powsmith.compiler.render.targets import default_target
+    from powsmith.compiler import targets
+    from powsmith.kernels.recipe import Recipe
     from powsmith.puzzles import algorithms
 
-    traced = algorithms.sample(algorithm).puzzle.trace()
-    machine, writer = default_target(target, traced)
+    job = algorithms.sample(algorithm)
+    recipe = Recipe(job.puzzle, job.test.kind, targets.named(target))
+    form = recipe.forms()[0]
     if passes:
         from powsmith.compiler.passes.census import census
 
-        for name, operations in census(traced.outputs, machine):
+        for name, operations in census(recipe.kernel(form).outputs, form.machine):
             print(
                 f"{name:18}{sum(operations.values()):6}  ",
                 *(f"{op} {n}" for op, n in operations.most_common()),
             )
     else:
-        from powsmith.compiler.render import render
-
-        print(render(traced, machine, writer).text, end="")
+        print(recipe.source(form), end="")

@@ -13,6 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from powsmith.cluster import connection, remote, worker
 from powsmith.devices import Device, Fleet
+from powsmith.devices.proxy import GROUPS
 from powsmith.errors import DeviceError
 from powsmith.text import printable
 
@@ -24,7 +25,7 @@ _STRAGGLER_SECONDS = 10  # The first search waits this long for all workers, so 
 _EMPTY_SECONDS = 5  # What another engine has just given back shows as free only after a moment.
 _REPLACEMENTS = 3  # For each node's workers that crash. One that gives wrong results is never replaced.
 
-_Actor: Any = ray.remote(concurrency_groups=worker.GROUPS)(worker.Worker)  # type: ignore[call-overload]
+_Actor: Any = ray.remote(concurrency_groups=dict.fromkeys(GROUPS, 1))(worker.Worker)  # type: ignore[call-overload]
 
 
 class _Post(NamedTuple):
@@ -117,12 +118,13 @@ class Recruiter(Fleet):
     def _welcome(self, call: "ray.ObjectRef[Any]") -> Device | None:
         post, actor = self._starting.pop(call)
         try:
-            description = printable(remote.result(call))
+            facts = remote.result(call)
         except DeviceError as error:
             self._failures.append(f"a {post.resource} of {post.host} is not used: {printable(str(error))}")
             ray.kill(actor)
             return None
-        device = remote.RemoteDevice(next(self._numbers), f"{post.host}: {description}", actor)
+        description = f"{post.host}: {printable(facts['description'])}"
+        device = remote.RemoteDevice(next(self._numbers), description, facts, actor)
         self._working[device] = post
         return device
 

@@ -1,34 +1,53 @@
 """The search around a hash, written once for every target: tasks, the two axes, the test, the hits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 
 from powsmith.compiler.graph import JOB, LANE, STEP, Node, ordered
-from powsmith.compiler.kernel import DATA, DATA_END, NONCE, NONCE_HIGH, ROW, ROW_DATA, Kernel, fetch
+from powsmith.compiler.kernel import (
+    CONDITION,
+    DATA,
+    DATA_END,
+    NONCE,
+    NONCE_HIGH,
+    ROW,
+    ROW_DATA,
+    Kernel,
+    fetch,
+)
 from powsmith.compiler.layout import HEADER_WORDS, STATUS_WORDS, TASK_WORDS, Header, Status, Task
 from powsmith.compiler.passes.rewrite import cost_class
+from powsmith.compiler.passes.slicing import HASHES
 from powsmith.compiler.passes.weave import side_nonce
 from powsmith.compiler.team import MEMBER
 from powsmith.compiler.words import Word, halves, join, select, u32
 from powsmith.compiler.writer import Builtin, Space, Writer
 
 _ROW_TABLE_WORDS = 4096  # WebGPU promises a workgroup 16 KiB.
+_WIDEST_WARP = 64
 
 
 class OpenTask:
-    """One task of the launch, as the generated code sees it."""
+    """One task of the launch, as the generated code sees it. Offsets count nonces from its start."""
 
     def __init__(self, writer: Writer, kernel: Kernel, number: Word) -> None:
         self.writer, self.kernel = writer, kernel
         self._start, self._status = number * TASK_WORDS + HEADER_WORDS, number * STATUS_WORDS
-        self.count, self.bound, self._nonce = self[Task.COUNT], self[Task.BOUND], self[Task.NONCE_LOW]
-        writer.compute([word.node for word in (self._status, self.count, self.bound, self._nonce)])
-        self.span = writer.width + kernel.sides  # Lanes that a CPU thread hashes at once.
+        self.count = self[Task.COUNT]
+        # A sliced team starts at a multiple of its hashes, and so a little before the task does.
+        self._early = self[Task.NONCE_LOW] % HASHES if kernel.sliced else u32(0)
+        self._nonce, self.end = self[Task.NONCE_LOW] - self._early, self.count + self._early
+        writer.compute([word.node for word in (self._status, self.end, self._nonce)])
+        self.span = writer.width * kernel.each + kernel.sides  # Nonces that a CPU thread hashes at once.
+        self._sharers = 1 if kernel.sliced else kernel.team  # Lanes that have one nonce.
+        writer.bind(CONDITION, self[Task.CONDITION])
         writer.bind(DATA, self[Task.DATA])
         writer.bind(DATA_END, self[Task.ROW_DATA])
         writer.bind(NONCE_HIGH, self[Task.NONCE_HIGH])
+        writer.in_step = kernel.sliced or bool(kernel.sweeps)
+        writer.fault = writer.variable(0) if kernel.checks else None
 
     def __getitem__(self, field: Task) -> Word:
         return fetch(self._start + field)
@@ -39,82 +58,105 @@ class OpenTask:
     def stopped(self) -> Word:
         return self.writer.load(Space.RESULTS, self.status(Status.STOP)) != 0
 
+    def _own(self, offset: Word, lane: Word) -> Word:
+        """A lane's offset. On a CPU, `offset` is that of the vector's first lane."""
+        return offset + lane // self._sharers * self.kernel.each if self.writer.width else offset
+
     def enter(self, offset: Word) -> None:
-        """Give the lanes their nonces. On a CPU, `offset` is that of the vector's first lane."""
-        nonce, lane, team = self._nonce + offset, self.writer.builtin(Builtin.LANE), self.kernel.team
-        self.writer.bind(NONCE, nonce + lane // team if self.writer.width else nonce)
-        self.writer.bind(MEMBER, lane % team)
+        """Give the lanes their nonces."""
+        writer, lane = self.writer, self.writer.builtin(Builtin.LANE)
+        first = self._nonce + offset
+        nonce = self._own(first, lane)
+        writer.bind(NONCE, nonce & -HASHES if self.kernel.sliced else nonce)
+        writer.bind(MEMBER, lane % self.kernel.team)
         for side in range(self.kernel.sides):
-            self.writer.bind(side_nonce(side), nonce + (self.writer.width + side))
+            writer.bind(side_nonce(side), first + (writer.width + side))
+        writer.live = self._own(offset, lane) < self.end
 
     def enter_row(self, row: Word) -> None:
         self.writer.bind(ROW, self[Task.ROW] + row)
         self.writer.bind(ROW_DATA, self[Task.ROW_DATA] + row * self[Task.ROW_WORDS])
 
-    def finish(self, row: Word, offset: Word) -> None:
-        """Compute what is left of the hash, and record the lanes that hit."""
-        writer, outputs = self.writer, [Word(node) for node in self.kernel.outputs]
-        writer.compute(self.kernel.outputs)
-        if self.kernel.digest:
-            for place, output in enumerate(outputs):
-                writer.store(Space.RESULTS, self[Task.HITS] + place, writer.element(output, u32(0)))
+    def finish(self, row: Word, offset: Word, prepare: Callable[[], None] | None = None) -> None:
+        """Compute the filter. Only where it passes, `prepare` and compute the test, and record the hits."""
+        writer, kernel = self.writer, self.kernel
+        writer.compute(kernel.filters)
+        if kernel.digest:
+            for place, output in enumerate(kernel.outputs):
+                writer.store(Space.RESULTS, self[Task.HITS] + place, writer.element(Word(output), u32(0)))
             return
-        some = reduce(or_, (writer.any_lane(output <= self.bound) for output in outputs))
-        with writer.when(some), self._each_lane() as lane:
-            word = writer.element(outputs[0], select(lane < writer.width, lane, 0))
-            for side, output in enumerate(outputs[1:], writer.width):
-                word = select(lane == side, writer.element(output, u32(0)), word)
-            own = offset + lane // self.kernel.team
-            speaks = (lane if writer.width else writer.builtin(Builtin.LANE)) % self.kernel.team == 0
-            with writer.when((word <= self.bound) & (own < self.count) & speaks):
-                self._record(row, own)
+        with writer.when(self._any(kernel.filters)):
+            if prepare:
+                prepare()
+            with writer.when(self._any(kernel.tests)):
+                self._record_hits(row, offset)
+
+    def close(self) -> None:
+        if self.writer.fault:
+            fault = self.writer.get(self.writer.fault)
+            with self.writer.when(fault != 0):
+                self.writer.store(Space.RESULTS, self.status(Status.FAULT), fault)
+
+    def _any(self, conditions: Sequence[Node]) -> Word:
+        self.writer.compute(conditions)
+        return reduce(or_, (self.writer.any_lane(Word(condition)) for condition in conditions))
+
+    def _record_hits(self, row: Word, offset: Word) -> None:
+        writer, each = self.writer, self.kernel.each
+        tests = [select(Word(test), 1, 0) for test in self.kernel.tests]
+        writer.compute([test.node for test in tests])
+        with self._each_lane() as lane:
+            speaks = lane % self._sharers == 0
+            for place, test in enumerate(tests[:each]):
+                self._record(speaks & (writer.element(test, lane) != 0), row, self._own(offset, lane) + place)
+        for place, test in enumerate(tests[each:], writer.width):
+            self._record(writer.element(test, u32(0)) != 0, row, offset + place)
 
     @contextmanager
     def _each_lane(self) -> Iterator[Word]:
         if self.writer.width:
-            with self.writer.count(0, self.span) as lane:
+            with self.writer.count(0, self.writer.width) as lane:
                 yield lane
         else:
-            yield u32(0)
+            yield self.writer.builtin(Builtin.LANE)
 
-    def _record(self, row: Word, offset: Word) -> None:
-        # One atomic gives each hit a slot of its own, and goes on counting when the slots are used up.
-        writer = self.writer
-        slot = writer.claim(self.status(Status.FOUND), 1)
-        with writer.when(slot < self[Task.CAPACITY]):
-            place = self[Task.HITS] + slot * 2
-            writer.store(Space.RESULTS, place, row)
-            writer.store(Space.RESULTS, place + 1, offset)
-        with writer.when(self[Task.FIRST] != 0):
-            writer.store(Space.RESULTS, self.status(Status.STOP), 1)
+    def _record(self, hit: Word, row: Word, offset: Word) -> None:
+        writer, offset = self.writer, offset - self._early
+        with writer.when(hit & (offset < self.count)):
+            # One atomic gives each hit a slot of its own, and goes on counting when the slots are used up.
+            slot = writer.claim(self.status(Status.FOUND), 1)
+            with writer.when(slot < self[Task.CAPACITY]):
+                place = self[Task.HITS] + slot * 2
+                writer.store(Space.RESULTS, place, row)
+                writer.store(Space.RESULTS, place + 1, offset)
+            with writer.when(self[Task.FIRST] != 0):
+                writer.store(Space.RESULTS, self.status(Status.STOP), 1)
 
 
 @contextmanager
-def _offsets(writer: Writer, task: OpenTask, chunk: int) -> Iterator[Word]:
-    """A GPU's threads stride through the task. A CPU's claim chunks, as they run at uneven speeds."""
-    if not writer.width:
-        with writer.count(writer.builtin(Builtin.LANE), task.count, writer.builtin(Builtin.LANES)) as offset:
-            stopped = task.stopped()  # Asked first and acted on last, so that nothing waits for the answer.
-            yield offset
-            writer.leave(stopped)
-        return
-    size = chunk * task.span
+def _strides(writer: Writer, task: OpenTask) -> Iterator[Word]:
+    """A GPU's threads stride through the task."""
+    each, end = task.kernel.each, task.end
+    if task.kernel.sliced:  # A warp's threads must leave together, since they shuffle.
+        end = end + (_WIDEST_WARP * each - 1) & -_WIDEST_WARP * each
+    first, step = writer.builtin(Builtin.LANE) * each, writer.builtin(Builtin.LANES) * each
+    with writer.count(first, end, step) as offset:
+        stopped = task.stopped()  # Asked first and acted on last, so that nothing waits for the answer.
+        yield offset
+        writer.leave(writer.any_lane(stopped))
+
+
+@contextmanager
+def _chunks(writer: Writer, task: OpenTask, vectors: int) -> Iterator[Word]:
+    """A CPU's threads claim chunks of the task, as they run at uneven speeds."""
+    size = vectors * task.span
     with writer.forever():
         writer.leave(task.stopped())
         start = writer.claim(task.status(Status.CURSOR), size)
-        writer.leave(start >= task.count)
-        with writer.count(
-            start, select(task.count - start < size, task.count, start + size), task.span
-        ) as at:
+        writer.leave(start >= task.end)
+        with writer.count(start, select(task.end - start < size, task.end, start + size), task.span) as at:
             yield at
             writer.leave(task.stopped())
-
-
-def _step_values(kernel: Kernel) -> list[Node]:
-    """What the step stage hands to the inner loop."""
-    early = {node for node in kernel.nodes if cost_class(node) == STEP}
-    needed = [arg for node in ordered(kernel.outputs, early) for arg in node.args]
-    return [node for node in dict.fromkeys([*needed, *kernel.outputs]) if node in early]
 
 
 def _pieces(word: Word) -> Sequence[Word]:
@@ -126,37 +168,58 @@ def _whole(bits: int, pieces: Iterator[Word]) -> Word:
     return join(first, next(pieces)) if bits == 64 else first if bits == 32 else first != 0
 
 
+class _RowTable:
+    """What the step stage hands to the inner loop, for the roots, beyond what is `known` there."""
+
+    def __init__(self, kernel: Kernel, roots: Sequence[Node], known: set[Node]) -> None:
+        early = {node for node in kernel.nodes if cost_class(node) == STEP}
+        self.inner = ordered(roots, early | known)
+        needed = dict.fromkeys([*(arg for node in self.inner for arg in node.args), *roots])
+        self.values = [node for node in needed if node in early and node not in known]
+        self.pieces = [piece for node in self.values for piece in _pieces(Word(node))]
+        self.stride = max(4, -(-len(self.pieces) // 4) * 4)
+
+    def load(self, writer: Writer, start: Word) -> None:
+        loaded = iter(writer.load_row(start, self.stride))
+        for node in self.values:
+            writer.known[node] = writer.value(_whole(node.bits, loaded))
+
+
 def _two_axes(writer: Writer, task: OpenTask, kernel: Kernel) -> None:
-    values = _step_values(kernel)
-    pieces = [piece for node in values for piece in _pieces(Word(node))]
-    stride = -(-len(pieces) // 4) * 4
-    writer.max_rows = max(1, min(writer.max_rows, _ROW_TABLE_WORDS // stride))
-    writer.row_table_words = writer.max_rows * stride
+    hot = _RowTable(kernel, kernel.filters, set())
+    cold = _RowTable(kernel, kernel.tests, {*hot.inner, *hot.values})
+    writer.max_rows = max(1, min(writer.max_rows, _ROW_TABLE_WORDS // (hot.stride + cold.stride)))
+    writer.row_table_words = writer.max_rows * (hot.stride + cold.stride)
     rows = writer.word(writer.value(task[Task.ROWS]))
+
+    def cold_start(row: Word) -> Word:
+        return row * cold.stride + writer.max_rows * hot.stride
 
     with writer.count(writer.builtin(Builtin.THREAD), rows, writer.builtin(Builtin.THREADS)) as row:
         task.enter_row(row)
-        writer.compute([piece.node for piece in pieces])
-        writer.store_row(row * stride, pieces)
+        writer.compute([piece.node for piece in (*hot.pieces, *cold.pieces)])
+        writer.store_row(row * hot.stride, hot.pieces)
+        writer.store_row(cold_start(row), cold.pieces)
     writer.barrier()
-    with _offsets(writer, task, chunk=4) as offset:
+    with _chunks(writer, task, 4) if writer.width else _strides(writer, task) as offset:
         task.enter(offset)
-        writer.compute(kernel.outputs, JOB | LANE)
-        with writer.count(0, rows * stride, stride) as start:
-            loaded = iter(writer.load_row(start, stride))
-            for node in values:
-                writer.known[node] = writer.value(_whole(node.bits, loaded))
-            task.finish(start // stride, offset)
+        writer.compute(kernel.filters, JOB | LANE)
+        with writer.count(0, rows * hot.stride, hot.stride) as start:
+            hot.load(writer, start)
+            row = start // hot.stride
+            task.finish(row, offset, partial(cold.load, writer, cold_start(row)))
     writer.barrier()  # The next task overwrites the table.
 
 
 def write_search(writer: Writer, kernel: Kernel) -> None:
     with writer.count(0, fetch(u32(Header.TASKS))) as number:
         task = OpenTask(writer, kernel, number)
-        writer.compute(kernel.outputs, JOB)
+        writer.compute(kernel.filters, JOB)
         if kernel.has_rows:
             _two_axes(writer, task, kernel)
         else:
-            with _offsets(writer, task, chunk=128) as offset:
+            writer.max_rows = 1
+            with _chunks(writer, task, 128) if writer.width else _strides(writer, task) as offset:
                 task.enter(offset)
                 task.finish(u32(0), offset)
+        task.close()

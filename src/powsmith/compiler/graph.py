@@ -1,11 +1,13 @@
 """The graph: one node type, and what each plain operation means."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from enum import StrEnum, auto
+from enum import IntEnum, StrEnum, auto
 from functools import cache
 from itertools import count
 from operator import attrgetter
-from typing import Any
+from typing import Any, NoReturn
+
+from powsmith.errors import PuzzleError
 
 # A node's stage is the set of things it depends on. Work is done where its stage first allows.
 JOB, LANE, STEP = 1, 2, 4
@@ -16,6 +18,31 @@ INDEX = -1  # The key under which a loop carries its iteration number.
 def loop_bit(level: int) -> int:
     """The stage of whatever depends on the variables of the loop at this nesting level."""
     return 8 << level
+
+
+class Fault(IntEnum):
+    """Mistakes that only a running kernel can see. It stays within its memory, and reports them."""
+
+    TABLE = 1
+    DATA = auto()
+    ROW = auto()
+    SWEEP = auto()
+
+    def error(self) -> PuzzleError:
+        return PuzzleError(_FAULTS[self])
+
+
+_FAULTS = {
+    Fault.TABLE: "the hash gave lookup() an index past its table: write index % len(table)",
+    Fault.DATA: "the hash read past the job's data: data_at() counts in words of 4 bytes, "
+    "so check its index and the loop's count",
+    Fault.ROW: "the hash used a row past its scratchpad: mask the row's number, or raise the job's pad_rows",
+    Fault.SWEEP: "a sweep of the hash does not end: it may take 2^24 steps, or 256 for each of pad_rows",
+}
+
+
+def fail(fault: int) -> NoReturn:
+    raise Fault(fault).error()
 
 
 class Op(StrEnum):
@@ -39,6 +66,7 @@ class Op(StrEnum):
     EQ = auto()  # Conditions are words of one bit.
     LT = auto()
     SELECT = auto()  # (condition, if true, if false)
+    CHECK = auto()  # (condition, value); imm: the Fault if the condition is false. It gives the value.
     LOW = auto()
     HIGH = auto()
     JOIN = auto()  # (low, high)
@@ -79,6 +107,7 @@ MEANING = {
     Op.EQ: "int({a} == {b})",
     Op.LT: "int({a} < {b})",
     Op.SELECT: "{b} if {a} else {c}",
+    Op.CHECK: "{b} if {a} else fail({i})",
     Op.LOW: "{a} & {m}",
     Op.HIGH: "{a} >> 32",
     Op.JOIN: "{a} | {b} << 32",
@@ -105,7 +134,7 @@ _serials = count()
 class Node:
     """One operation. `serial` is the order of creation, so arguments always come before their users."""
 
-    __slots__ = ("args", "bits", "imm", "op", "serial", "stage")
+    __slots__ = ("args", "bits", "imm", "most", "op", "serial", "stage")
 
     def __init__(
         self, op: Op, bits: int, args: tuple["Node", ...] = (), imm: Any = None, stage: int = 0
@@ -116,6 +145,7 @@ class Node:
             stage &= ~loop_bit(imm[0])
         self.op, self.bits, self.args, self.imm = op, bits, args, imm
         self.stage: int = stage
+        self.most: int | None = None  # Its largest value, where the tracer knows more than the graph shows.
         self.serial = next(_serials)
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """What a graph means. Every pass and renderer is tested against this."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from powsmith.compiler.graph import (
     OUTSIDE_LOOPS,
     Node,
     Op,
+    fail,
     loop_bit,
     loop_parts,
     meaning,
@@ -17,7 +19,15 @@ from powsmith.compiler.graph import (
 )
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.team import MEMBER
+from powsmith.compiler.verifier import verify
 from powsmith.compiler.words import Word, u32
+from powsmith.errors import PuzzleError
+
+UNWRITTEN = "the hash loads a row of its scratchpad before it has stored it"
+
+
+class TooLong(Exception):
+    """The interpreter has used up its allowance of operations."""
 
 
 class _ByMember(tuple[int, ...]):
@@ -33,8 +43,8 @@ def _of_member(value: int | _ByMember, member: int) -> int:
 
 
 class _Run:
-    def __init__(self, inputs: Mapping[str, int], data: Sequence[int], team: int) -> None:
-        self.team = team
+    def __init__(self, inputs: Mapping[str, int], data: Sequence[int], team: int, allowance: float) -> None:
+        self.team, self.allowance = team, allowance
         self.inputs, self.data = {**inputs, MEMBER: _ByMember(range(team))}, data
         self.variables: dict[int, dict[int, int]] = {}
         self.pad: dict[int, Sequence[int]] = {}
@@ -61,6 +71,9 @@ class _Run:
             if not (state[INDEX] < limit if node.op is Op.LOOP else limit):
                 return state
             results = self.values([*following, *effects], inner, stages)
+            self.allowance -= len(inner) - len(known) + len(known) // 64  # The copy costs too.
+            if self.allowance < 0:
+                raise TooLong
             state = {INDEX: state[INDEX] + 1, **dict(zip(keys, results, strict=False))}
 
     def one(self, node: Node, args: list[Any]) -> Any:
@@ -86,6 +99,8 @@ class _Run:
                 quads = [[u32(value) for value in args[k : k + 4]] for k in range(0, len(args), 4)]
                 return [int(word) for word in node.imm.meaning(*quads)]
             case Op.LOAD:
+                if args[0] and args[1] not in self.pad:
+                    raise PuzzleError(UNWRITTEN)
                 return self.pad[args[1]] if args[0] else args[2:]
             case Op.STORE | Op.PREFETCH:
                 if args[0] and node.op is Op.STORE:
@@ -94,17 +109,22 @@ class _Run:
         return meaning(node.op)(node.bits, (1 << node.bits) - 1, node.imm, *args)
 
 
-def interpret(roots: Sequence[Node], inputs: Mapping[str, int], data: Sequence[int] = ()) -> list[int]:
+def interpret(
+    roots: Sequence[Node], inputs: Mapping[str, int], data: Sequence[int] = (), allowance: float = math.inf
+) -> list[int]:
     """The roots' values for one lane, given each INPUT by name and the words that FETCH reads."""
-    return _Run(inputs, data, Kernel(roots).team).values(roots, {}, OUTSIDE_LOOPS)
+    return _Run(inputs, data, Kernel(roots).team, allowance).values(roots, {}, OUTSIDE_LOOPS)
 
 
 def on_ints(
     function: Callable[[list[Word]], Sequence[Word]], size: int, bits: int
 ) -> Callable[..., list[int]]:
-    """A loop-free function of `size` words as straight Python on ints, for work that the host does often."""
+    """A function of `size` words as Python on ints, for work that the host does often."""
     names = [f"x{k}" for k in range(size)]
     roots = [word.node for word in function([Word(Node(Op.INPUT, bits, (), name, JOB)) for name in names])]
+    verify(roots)
+    if any(node.op is Op.LOOP for node in ordered(roots)):
+        return lambda *values: interpret(roots, dict(zip(names, values, strict=True)))
     lines, spelt = [f"def function({', '.join(names)}):"], {}
     for node in ordered(roots):
         spelt[node] = f"v{node.serial}" if node.args else str(node.imm)
@@ -113,6 +133,6 @@ def on_ints(
             value = MEANING[node.op].format(i=node.imm, n=node.bits, m=(1 << node.bits) - 1, **args)
             lines.append(f"    {spelt[node]} = {value}")
     lines.append(f"    return [{', '.join(spelt[root] for root in roots)}]")
-    scope: dict[str, Callable[..., list[int]]] = {}
+    scope: dict[str, Callable[..., list[int]]] = {"fail": fail}
     exec("\n".join(lines), scope)
     return scope["function"]

@@ -9,12 +9,12 @@ from powsmith.compiler.words import Word
 
 # NONCE is the nonce's low half. A slice never crosses a multiple of 2^32, so the high half is the job's.
 NONCE, NONCE_HIGH, ROW, DATA, ROW_DATA = "nonce", "nonce_high", "row", "data", "row_data"
-DATA_END = "data_end"
-_STAGES = {NONCE: LANE, NONCE_HIGH: JOB, ROW: STEP, DATA: JOB, DATA_END: JOB, ROW_DATA: STEP}
+DATA_END, CONDITION, PAD_ROWS = "data_end", "condition", "pad_rows"
+_STAGES = {NONCE: LANE, ROW: STEP, ROW_DATA: STEP}
 
 
 def given(name: str) -> Word:
-    return Word(Node(Op.INPUT, 32, (), name, _STAGES[name]))
+    return Word(Node(Op.INPUT, 32, (), name, _STAGES.get(name, JOB)))
 
 
 def fetch(index: Word, offset: int = 0) -> Word:
@@ -27,16 +27,35 @@ def fetch_bytes(start: Word, size: int) -> Bytes:
 
 
 class Kernel:
-    """`outputs` is the word that decides a search, and that of each side lane (see `passes.weave`).
+    """The `outputs` are a filter, which every solution passes, and then the exact test.
 
-    With `digest`, it is every word of the hash.
+    A `sliced` kernel has one test for each of a lane's hashes. One with `sides` has a further filter and test
+    for each side lane (see `passes.weave`). With `digest`, the outputs are every word of the hash instead.
     """
 
-    def __init__(self, outputs: Sequence[Node], digest: bool = False) -> None:
-        self.outputs, self.digest, self._fingerprint = list(outputs), digest, ""
+    def __init__(
+        self,
+        outputs: Sequence[Node],
+        digest: bool = False,
+        sliced: bool = False,
+        sides: int = 0,
+        offered: frozenset[str] = frozenset(),
+    ) -> None:
+        self.outputs, self.digest, self.sliced, self.sides = list(outputs), digest, sliced, sides
+        self.offered = offered  # The `choices` that a form could make in this hash.
         self.nodes = ordered(outputs)
-        self.sides = 0 if digest else len(outputs) - 1
-        self.team: int = next((n.imm[0] for n in self.nodes if n.op is Op.SHUFFLE), 1)  # Lanes for each hash.
+        self.each = len(outputs) - 1 if sliced else 1  # Hashes of one lane.
+        self.team: int = next((n.imm[0] for n in self.nodes if n.op is Op.SHUFFLE), 1)  # Lanes that shuffle.
+        self._fingerprint = ""
+
+    @property
+    def filters(self) -> list[Node]:
+        """What the hot loop computes."""
+        return self.outputs if self.digest else [self.outputs[0], *self.outputs[1 + self.each :: 2]]
+
+    @property
+    def tests(self) -> list[Node]:
+        return [] if self.digest else [*self.outputs[1 : 1 + self.each], *self.outputs[2 + self.each :: 2]]
 
     @property
     def has_rows(self) -> bool:
@@ -47,18 +66,19 @@ class Kernel:
         return [node for node in self.nodes if node.op is Op.SWEEP]
 
     @property
+    def checks(self) -> list[Node]:
+        return [node for node in self.nodes if node.op is Op.CHECK]
+
+    @property
     def row_words(self) -> int:
         """The width of a scratchpad row, or of each member's share of it."""
-        return max((len(node.args) - 2 for node in self.nodes if node.op is Op.STORE), default=0)
+        return max((len(node.args) - 2 for node in self.nodes if node.op in (Op.STORE, Op.LOAD)), default=0)
 
     @property
     def bits(self) -> int:
         """The width that most of the work has."""
-        return (
-            64
-            if sum(node.bits == 64 for node in self.nodes) * 2 > len(self.nodes) and not self.sweeps
-            else 32
-        )
+        work = [node for node in ordered(self.filters) if node.op not in (Op.CONST, Op.LOW, Op.HIGH)]
+        return 64 if sum(node.bits == 64 for node in work) * 2 > len(work) and not self.sweeps else 32
 
     @property
     def fingerprint(self) -> str:

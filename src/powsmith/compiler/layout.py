@@ -18,7 +18,7 @@ class Header(IntEnum):
 
 class Task(IntEnum):
     FIRST = 0  # 1: stop at the first hit.
-    BOUND = auto()  # A deciding word up to this is a hit.
+    CONDITION = auto()  # Where in `tasks` the condition's data start.
     NONCE_LOW = auto()
     NONCE_HIGH = auto()
     COUNT = auto()  # At most 2^31, and not across a multiple of 2^32.
@@ -36,6 +36,7 @@ class Status(IntEnum):
     FOUND = 1  # Counts every hit, including those that did not fit.
     PAUSED = 2  # A scratchpad kernel has more to do.
     CUT_SHORT = 3  # Of the first task: the driver ended a loop early, so nothing of the launch holds.
+    FAULT = 4  # A `graph.Fault`: the hash did what it must not, so no hit of the task holds.
     CURSOR = 16  # Nonces claimed by CPU threads. It has a cache line apart from STOP, which all poll.
 
 

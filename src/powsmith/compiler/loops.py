@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from powsmith.compiler.graph import INDEX, JOB, Node, Op, carried
+from powsmith.compiler import choices
+from powsmith.compiler.bounds import largest
+from powsmith.compiler.graph import INDEX, Node, Op, carried, loop_bit
 from powsmith.compiler.words import Word, u32
 from powsmith.errors import PuzzleError
 
 Body = Callable[[Word, list[Word]], Sequence[Word]]
 _depth = ContextVar("depth", default=0)
-ROLL: ContextVar[int | None] = ContextVar("roll", default=None)  # See `rounds`. A kernel's form sets it.
+_opened: ContextVar[tuple[int, ...]] = ContextVar("opened", default=())  # By level: the latest loop's serial.
 
 
 @contextmanager
@@ -19,12 +21,26 @@ def inside_loop(state: Sequence[Word]) -> Iterator[tuple[int, Word, list[Word]]]
     if isinstance(state, Word) or not all(isinstance(word, Word) and word.bits > 1 for word in state):
         raise PuzzleError("a loop's state must be a list of words: wrap plain ints in u32() or u64()")
     level = _depth.get()
+    index = Word(carried(level, INDEX, 32))
+    _opened.set((*_opened.get()[:level], index.node.serial))
     variables = [Word(carried(level, key, word.bits)) for key, word in enumerate(state)]
     token = _depth.set(level + 1)
     try:
-        yield level, Word(carried(level, INDEX, 32)), variables
+        yield level, index, variables
     finally:
         _depth.reset(token)
+
+
+def _refuse_strays(level: int, roots: Sequence[Node]) -> None:
+    """Loops of one level name their variables alike, so an earlier loop's would pass for this one's."""
+    stack, seen = list(roots), set()
+    while stack:
+        node = stack.pop()
+        if node.stage & loop_bit(level) and node not in seen:
+            seen.add(node)
+            stack += node.args
+            if node.op is Op.CARRIED and node.serial < _opened.get()[level]:
+                raise PuzzleError("a word from inside one loop is used in another: return it in the state")
 
 
 def close_loop(
@@ -37,6 +53,7 @@ def close_loop(
 ) -> list[Word]:
     if [word.bits for word in state] != [getattr(word, "bits", None) for word in results]:
         raise PuzzleError("a loop's body must return as many words as it was given, of the same widths")
+    _refuse_strays(level, [control.node, *(word.node for word in results), *effects])
     args = (*(word.node for word in (control, *state, *results)), *effects)
     loop = Node(op, 0, args, (level, tuple(range(len(state)))))
     return [Word(Node(Op.PICK, word.bits, (loop,), key)) for key, word in enumerate(state)]
@@ -49,13 +66,14 @@ def repeat(count: Word | int, body: Body, state: Sequence[Word], unroll: int = 1
     """
     if isinstance(count, Word):
         trips, unroll, rest = u32(count), 1, range(0)
-        if trips.node.stage & ~JOB:
-            raise PuzzleError("repeat() needs a count that depends on the job's data alone")
+    elif not isinstance(count, int) or count < 0 or unroll < 1:
+        raise PuzzleError("repeat() takes a count of 0 or more, and unrolls 1 or more")
     else:
         whole = count // unroll if count > unroll else 0
         trips, rest = u32(whole), range(whole * unroll, count)
     if trips.node.op is not Op.CONST or int(trips):
         with inside_loop(state) as (level, trip, results):
+            trip.node.most = max(0, largest(trips.node) - 1)
             for copy in range(unroll):
                 results = list(body(trip * unroll + copy, results))
         state = close_loop(Op.LOOP, level, trips, state, results)
@@ -70,7 +88,7 @@ def rounds(count: int, body: Body, state: Sequence[Word], alike: range, usual: i
     Only the rounds that are `alike` go into the loop. Leave out the first, where much is constant, and the
     last, where much is dead.
     """
-    together = count if all(word.node.op is Op.CONST for word in state) else ROLL.get() or usual
+    together = count if all(word.node.op is Op.CONST for word in state) else choices.roll() or usual
     for index in range(alike.start):
         state = body(u32(index), list(state))
     state = repeat(len(alike), lambda index, words: body(index + alike.start, words), state, together)

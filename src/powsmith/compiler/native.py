@@ -1,28 +1,10 @@
 """Machine instructions over groups of four words, which a hash may use where the device has them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.words import Word
-
-_features: ContextVar[frozenset[str]] = ContextVar("features", default=frozenset())
-
-
-@contextmanager
-def using(features: frozenset[str]) -> Iterator[None]:
-    token = _features.set(features)
-    try:
-        yield
-    finally:
-        _features.reset(token)
-
-
-def available(feature: str) -> bool:
-    """Whether the kernel being traced is for a CPU with this feature, as LLVM names it."""
-    return feature in _features.get()
 
 
 class Instruction(NamedTuple):

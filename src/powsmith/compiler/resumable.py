@@ -7,7 +7,7 @@ of steps and leaves their state in memory for the next.
 
 from powsmith.compiler.frame import OpenTask
 from powsmith.compiler.graph import INDEX, Node, Op, loop_bit, loop_parts, ordered
-from powsmith.compiler.kernel import Kernel, fetch
+from powsmith.compiler.kernel import PAD_ROWS, Kernel, fetch
 from powsmith.compiler.layout import Header, Status
 from powsmith.compiler.words import Word, select, u32
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
@@ -145,6 +145,7 @@ class _Lanes:
 def write_resumable_search(writer: Writer, kernel: Kernel) -> None:
     writer.row_words, writer.team, writer.max_rows = kernel.row_words, kernel.team, 1
     task = OpenTask(writer, kernel, u32(0))
+    writer.bind(PAD_ROWS, fetch(u32(Header.PAD_ROWS)))
     groups = writer.word(writer.value(fetch(u32(Header.GROUPS))))
     with writer.when(fetch(u32(Header.FRESH)) != 0), writer.count(0, groups) as group:
         _Lanes(writer, task, group).reset()
@@ -160,3 +161,4 @@ def write_resumable_search(writer: Writer, kernel: Kernel) -> None:
         writer.leave((writer.get(working) == 0) | spent | writer.any_lane(task.stopped()))
     with writer.when(writer.get(working) != 0):
         writer.store(Space.RESULTS, task.status(Status.PAUSED), 1)
+    task.close()

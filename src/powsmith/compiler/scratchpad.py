@@ -2,32 +2,50 @@
 
 from collections.abc import Callable, Sequence
 from itertools import count
+from typing import NamedTuple
 
-from powsmith.compiler.graph import LANE, Node, Op, loop_bit
+from powsmith.compiler.graph import LANE, Fault, Node, Op, loop_bit
+from powsmith.compiler.kernel import PAD_ROWS, given
 from powsmith.compiler.loops import Body, close_loop, inside_loop
-from powsmith.compiler.words import Word, u32
+from powsmith.compiler.words import Word, checked, select, u32
 from powsmith.errors import PuzzleError
+
+
+class Effort(NamedTuple):
+    """What a hash does for each of the job's rows. A step is about one row's worth of mixing."""
+
+    steps: float
+    waits: float  # For a row from memory.
+    in_step: bool  # Whether all lanes take the same number of steps.
+
+
+# Of a lookup gap, and of the number of lanes that run side by side.
+EffortModel = Callable[[int, int], Effort]
+
+
+def _usual_effort(gap: int, _lanes: int) -> Effort:
+    return Effort(1 + gap, 1, in_step=gap == 1)
 
 
 class Scratchpad:
     """Rows of 32-bit words. The device's memory plan sets `gap` and `team`; a hash must suit them.
 
     With a `gap`, there is room for only one in that many of the rows that the job asks for.
+    A hash that never reads `gap` is given none. One that does may set `effort`, which the plan weighs.
     A `team` of two or four is an offer, which a hash takes by using the functions of `compiler.team`.
     """
 
-    LOCKSTEP_GAP = 2  # Up to this gap, all lanes should take the same number of steps.
-
     def __init__(self, gap: int = 1, team: int = 1) -> None:
         self._gap, self.team = gap, team
-        self._gap_unheeded = gap > 1
+        self.heeds_gap = False
+        self.effort: EffortModel = _usual_effort
         self._effects: list[Node] | None = None
         self._numbers = count()
         self.row_words = 0
 
     @property
     def gap(self) -> int:
-        self._gap_unheeded = False
+        self.heeds_gap = True
         return self._gap
 
     def sweep(
@@ -44,14 +62,17 @@ class Scratchpad:
             effects = self._effects = []
             condition, results = going(index, variables), body(index, list(variables))
             self._effects = None
-        return close_loop(Op.SWEEP, level, condition, state, results, effects)
+        if not isinstance(condition, Word) or condition.bits != 1:
+            raise PuzzleError("a sweep's `going` must return a comparison of words")
+        in_time = (index < 1 << 24) | ((index >> 8) // self._gap < given(PAD_ROWS))
+        return close_loop(Op.SWEEP, level, checked(condition, in_time, Fault.SWEEP), state, results, effects)
 
     def store(self, row: Word, words: Sequence[Word], when: Word) -> None:
         """`when` may depend on the sweep's index and the job, but not on the lane."""
         self._effect(Op.STORE, when, row, words)
 
     def load(self, row: Word, otherwise: Sequence[Word], when: Word | None = None) -> list[Word]:
-        """The row's words, or `otherwise` where `when` is false. The row must exist either way."""
+        """The row's words, or `otherwise` where `when` is false."""
         loaded = self._effect(Op.LOAD, when, row, otherwise)
         return [Word(Node(Op.PICK, 32, (loaded,), place)) for place in range(len(otherwise))]
 
@@ -62,13 +83,17 @@ class Scratchpad:
     def _effect(self, op: Op, when: Word | None, row: Word, words: Sequence[Word]) -> Node:
         if self._effects is None:
             raise PuzzleError("the scratchpad can be used only inside its sweep()")
-        if self._gap_unheeded:  # Its rows would lie past the end of the memory.
+        if self._gap > 1 and not self.heeds_gap:  # Its rows would lie past the end of the memory.
             raise PuzzleError("the hash ignores pad.gap: keep one row in that many, or set lookup_gap=1")
         if op is not Op.PREFETCH:
             self.row_words = self.row_words or len(words)
-            if not words or len(words) != self.row_words or len(words) * self.team % 16:
+            if not words or len(words) != self.row_words:
                 raise PuzzleError("a scratchpad's rows must all be of one size, a multiple of 16 words")
-        args = (u32(0) == 0 if when is None else when, row, *words)
+        when = u32(0) == 0 if when is None else when
+        if op is not Op.PREFETCH:
+            inside = row < given(PAD_ROWS)
+            row = checked(select(inside, row, 0), inside | ~when, Fault.ROW)
+        args = (when, row, *words)
         node = Node(op, 0, tuple(word.node for word in args), next(self._numbers), LANE | loop_bit(0))
         self._effects.append(node)
         return node

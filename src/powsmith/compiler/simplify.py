@@ -46,6 +46,7 @@ _IDENTITIES: dict[Op, Callable[..., Node | None]] = {
     Op.ROTR: _rotate,
     Op.FUNNEL: lambda n, low, _high: None if n else low,
     Op.SELECT: _select,
+    Op.CHECK: lambda _, sound, value: value if _is(sound, 1) else None,
     Op.LOW: lambda _, x: x.args[0] if x.op is Op.JOIN else None,
     Op.HIGH: lambda _, x: x.args[1] if x.op is Op.JOIN else None,
     Op.JOIN: _join,

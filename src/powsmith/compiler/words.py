@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NoReturn
 
-from powsmith.compiler.graph import Node, Op, const
+from powsmith.compiler.bounds import largest
+from powsmith.compiler.graph import Fault, Node, Op, const
 from powsmith.compiler.simplify import make
 from powsmith.errors import PuzzleError
 
@@ -179,10 +180,14 @@ def u64(value: Word | int) -> Word:
 
 def halves(word: Word) -> tuple[Word, Word]:
     """The low and high 32 bits of a 64-bit word."""
+    if word.bits != 64:
+        raise PuzzleError("halves() takes a 64-bit word. The nonce is one only with more than 2^32 nonces")
     return u32(word), Word(make(Op.HIGH, 32, (word.node,)))
 
 
 def join(low: Word, high: Word) -> Word:
+    if (low.bits, high.bits) != (32, 32):
+        raise PuzzleError("join() takes two 32-bit words: narrow them with u32()")
     return Word(make(Op.JOIN, 64, (low.node, high.node)))
 
 
@@ -194,15 +199,22 @@ def select(condition: Word, yes: Word | int, no: Word | int) -> Word:
     return Word(make(Op.SELECT, like.bits, (condition.node, like._operand(yes), like._operand(no))))
 
 
+def checked(word: Word, sound: Word, fault: Fault) -> Word:
+    """The word. If it is ever computed where `sound` is false, the search ends with a PuzzleError."""
+    return Word(make(Op.CHECK, word.bits, (sound.node, word.node), int(fault)))
+
+
 def lookup(table: Sequence[int], index: Word | int, bits: int = 32) -> Word:
-    """`table[index]` for a table of constants. The index wraps at the next power of two, onto zeros."""
+    """`table[index]`, of constants. The index wraps if their number is a power of two, and else must fit."""
     index = u32(index)
     if any(isinstance(entry, Word) for entry in table):
         raise PuzzleError("lookup() takes a table of plain ints: choose among words with select()")
     if index.node.op is Op.CONST and index.node.imm < len(table):
         return (u64 if bits == 64 else u32)(table[index.node.imm])
-    if not table or min(table) < 0 or max(table) >> bits:
+    if bits not in (32, 64) or not table or min(table) < 0 or max(table) >> bits:
         raise PuzzleError(f"lookup() needs entries that fit {bits} bits: for wider ones pass bits=64")
     size = 1 << (len(table) - 1).bit_length()
+    if len(table) < size and largest(index.node) >= len(table):
+        index = checked(index, index < len(table), Fault.TABLE)
     padded = (*table, *[0] * (size - len(table)))
     return Word(make(Op.TABLE, bits, ((index % size).node,), padded))

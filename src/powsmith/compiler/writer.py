@@ -13,7 +13,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from powsmith.compiler.graph import INDEX, OUTSIDE_LOOPS, Node, Op, loop_bit, loop_parts, ordered
-from powsmith.compiler.words import Word, u32
+from powsmith.compiler.words import Word, select, u32
 
 
 class Value(NamedTuple):
@@ -40,6 +40,8 @@ class Builtin(StrEnum):
 
 class Writer(ABC):
     width = 0  # Lanes in a CPU's vector. On a GPU, where each thread is one lane, 0.
+    threads = 1  # In a GPU's workgroup.
+    bound_tables = b""  # The tables' bytes, if the host must bind them.
     max_rows = 128  # Of one task. A frame lowers it if that many would not fit a workgroup's memory.
     interleave = 1  # Lanes whose scratchpad rows of one number lie side by side.
 
@@ -51,6 +53,9 @@ class Writer(ABC):
         self.row_table_words = self.state_words = 0  # The sizes of ROWS, and of one lane's STATE.
         self.pad_start = u32(0)  # The lane's first scratchpad row.
         self.row_words, self.team = 0, 1  # As the kernel has them.
+        self.in_step = False  # Whether a GPU's neighbouring threads must take each branch together.
+        self.live = u32(0) == 0  # False in lanes past the task's end, whose checks do not count.
+        self.fault: Value | None = None  # The variable that a failed check sets.
         self._stages = OUTSIDE_LOOPS
         self._numbers = count()
 
@@ -92,11 +97,19 @@ class Writer(ABC):
                 return self.inputs[node.imm]
             case Op.PICK:
                 return args[0][node.imm]
+            case Op.CHECK:
+                self._check(self.word(args[0]), node.imm)
+                return args[1]
             case Op.LOAD | Op.STORE | Op.PREFETCH:
                 row = self.value(self.pad_start + self.word(args[1]) * self.interleave)
                 when = None if node.args[0].op is Op.CONST and node.args[0].imm else args[0]
                 return self.scratchpad(node.op, when, row, args[2:])
         return self.operation(node, args)
+
+    def _check(self, sound: Word, fault: int) -> None:
+        assert self.fault
+        failed = self.any_lane(self.live & ~sound) if self.width else self.live & ~sound
+        self.set(self.fault, select(failed, fault, self.get(self.fault)))
 
     @contextmanager
     def _scope(self, block: AbstractContextManager[None]) -> Iterator[None]:

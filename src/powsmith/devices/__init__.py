@@ -1,5 +1,5 @@
-"""Devices: discover, compile, cache, tune, launch. They run any puzzle and know none."""
+"""Drivers: discover, allocate, load an artifact, start, wait. They know no puzzle."""
 
-from powsmith.devices.base import Device, Fleet, Launch, Limits, Outcome, Program, Slice
+from powsmith.devices.base import Device, Fleet, Module, Run
 
-__all__ = ["Device", "Fleet", "Launch", "Limits", "Outcome", "Program", "Slice"]
+__all__ = ["Device", "Fleet", "Module", "Run"]

@@ -2,87 +2,49 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from powsmith.puzzles import Puzzle
-
-HIT_CAPACITY = 4096  # Of one slice.
-MAX_SLICES = 64  # Of one launch.
-
-
-class Slice(NamedTuple):
-    """A rectangle of rows and nonces, with all that a device learns of its job."""
-
-    data: bytes
-    row_data: bytes  # Of these rows only.
-    pad_rows: int
-    bound: int  # A deciding word up to this is a hit.
-    first: bool  # Whether the first hit ends the slice.
-    row: int
-    rows: int
-    nonce: int
-    nonces: int  # At most 2^31, and not across a multiple of 2^32.
-
-    @classmethod
-    def blank(cls, puzzle: Puzzle, rows: int, nonces: int, bound: int = 0) -> "Slice":
-        """Of a job whose data are all zeros, for tuning."""
-        return cls(
-            bytes(puzzle.data_size), bytes(puzzle.row_size * rows), 0, bound, False, 0, rows, 0, nonces
-        )
-
-    @property
-    def size(self) -> int:
-        return self.rows * self.nonces
+from powsmith.compiler.targets import Target
+from powsmith.kernels.artifact import Artifact
+from powsmith.kernels.plan import DeviceModel
 
 
-class Outcome(NamedTuple):
-    hits: list[tuple[int, int]]  # Rows and nonces, unchecked.
-    complete: bool  # Every nonce was tried, and every hit is listed.
-    hashes: int
+class Run(NamedTuple):
+    """A kernel that has been started."""
+
+    wait: Callable[[], None]  # Sleeps until its results are in.
+    # Sets the results' word at this byte to 1, if the device can. Any thread may call it, at any time.
+    stop: Callable[[int], None] | None = None
 
 
-class Limits(NamedTuple):
-    """What the user allows a memory plan."""
+class Module(ABC):
+    """An artifact that has been loaded."""
 
-    memory: int | None = None
-    batch_seconds: float | None = None
-    lookup_gap: int | None = None
-
-
-class Launch(ABC):
-    @abstractmethod
-    def wait(self) -> list[Outcome] | None:
-        """Sleep until each slice has an outcome. None: a memory-hard batch paused, until the next wait."""
-
-    def stop(self, index: int) -> None:  # noqa: B027
-        """End one slice early, if the device can. Any thread may call this, at any time."""
-
-
-class Program(ABC):
-    """A puzzle's kernel on a device. One with a scratchpad takes one slice and one launch at a time."""
-
-    max_rows = 1  # Of one slice.
-    lanes = 1  # Slices whose nonces are a multiple of this waste nothing.
-    max_nonces = 1 << 31  # Of one slice.
-    # Runs a slice on the calling thread, if the device can: for one too short to be worth waking another.
-    run_here: Callable[[Slice], Outcome] | None = None
+    threads = 1  # That fill the device. For a CPU: a few vectors' lanes.
+    grids: Sequence[int] = ()  # Other numbers of threads that are worth timing.
 
     @abstractmethod
-    def launch(self, slices: Sequence[Slice]) -> Launch:
-        """Start after the launches already made, without waiting."""
+    def start(self, tasks: bytearray, results: bytearray, threads: int) -> Run:
+        """Start after the runs already made, without waiting. `threads` makes whole workgroups."""
 
-    def tune(self) -> None:  # noqa: B027
-        """Look for a faster form of the kernel. It takes seconds, and launches may go on meanwhile."""
+    def run_here(self, tasks: bytearray, results: bytearray) -> bool:
+        """Run on the calling thread, if the device can. For runs too short to be worth waking another."""
+        return False
 
     def close(self) -> None:  # noqa: B027
-        """Give back the scratchpad."""
+        """No run of it is under way."""
 
 
 class Device(ABC):
-    """Making one costs nothing. `load`, `close`, launches and waits happen on one thread of the engine."""
+    """Making one costs nothing, and every other call comes after `open`.
+
+    Runs are started and waited for on one thread. Meanwhile another may load, allocate and release.
+    """
 
     name: str  # As for --device.
     description: str
+    target: Target
+    identity = ""  # The model and its driver, on which tuning depends beyond the target.
     aliases: Sequence[str] = ()  # Further names, such as opencl:PLATFORM.DEVICE.
     fleet = ""  # Its fleet's name, if it has one. Then only that can be given to --device.
     vendor = 0  # A GPU's PCI vendor.
@@ -91,13 +53,39 @@ class Device(ABC):
     duplicate = False  # An earlier device of its back end is the same card, through another driver.
     seconds = 0.01  # The length that a launch should have.
     depth = 2  # Launches kept in flight, so that it never idles.
+    iterations: int | None = None  # Of all a thread's loops in one launch, if the driver limits them.
+    leaves_a_core = False  # The engine sets this while a GPU starts. Only a CPU heeds it.
+
+    def open(self) -> None:  # noqa: B027
+        """Connect to the driver, unless that is done."""
 
     @abstractmethod
-    def load(self, puzzle: Puzzle, pad_rows: int, limits: Limits) -> Program:
-        """Raises NotEnoughMemory if the scratchpad does not fit; any other error means a broken device."""
+    def load(self, artifact: Artifact, memory: Sequence[Any] = ()) -> Module:
+        """`memory` is the lanes' state and the scratchpad's buffers. A DeviceError has the compiler's log."""
+
+    @abstractmethod
+    def models(self, lane_bytes: int) -> list[DeviceModel]:
+        """For the memory plan of a hash whose whole scratchpad has this size."""
+
+    @abstractmethod
+    def free_memory(self, asked: int | None) -> int:
+        """What a scratchpad may take, given what the user has allowed."""
+
+    @abstractmethod
+    def allocate(self, size: int) -> Any:
+        """A buffer that the device really has room for, or NotEnoughMemory."""
+
+    def touch(self, buffer: Any) -> None:  # noqa: B027
+        """Do now whatever would slow the buffer's first use."""
+
+    @abstractmethod
+    def release(self, buffer: Any) -> None: ...
 
     def close(self) -> None:  # noqa: B027
-        """Release what `load` acquired."""
+        """Undo `open`."""
+
+    def abort(self) -> None:  # noqa: B027
+        """From any thread: make calls that hang fail, if the device can, and leave no process behind."""
 
 
 class Fleet(ABC):

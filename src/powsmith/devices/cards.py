@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 NVIDIA, AMD = 0x10DE, 0x1002
@@ -21,6 +22,16 @@ def vendor(reported: int, name: str) -> int:
     """A number that every API gives for this card."""
     named = (number for number, words in _MAKERS.items() if re.search(rf"\b({words})\b", name.lower()))
     return reported if reported in _MAKERS else next(named, reported)
+
+
+def makers_present(root: Path = Path("/")) -> set[int]:
+    """Of the GPUs on the PCI bus, with or without a driver. Only Linux tells."""
+    found = set()
+    with suppress(OSError, ValueError):
+        for device in (root / "sys/bus/pci/devices").iterdir():
+            if (device / "class").read_text().startswith("0x03"):
+                found.add(int((device / "vendor").read_text(), 16))
+    return found & _MAKERS.keys()
 
 
 def warp(maker: int) -> int:

@@ -10,12 +10,12 @@ from typing import Any
 import pyopencl as cl
 from platformdirs import user_cache_path
 
-from powsmith.compiler.render.opencl import OpenClWriter
-from powsmith.devices import cache, cards
+from powsmith.compiler.targets.portable import OpenClTarget
+from powsmith.devices import cards
 from powsmith.devices.base import Device
-from powsmith.devices.board import Board
 from powsmith.devices.portable import PortableDevice, Slot, Traits
 from powsmith.errors import DeviceError, NotEnoughMemory
+from powsmith.kernels.artifact import Artifact
 from powsmith.text import show_size
 
 # NVIDIA's compiler always has something to say. A failed build's log is in its error.
@@ -64,9 +64,9 @@ class _Slot(Slot):
         self._tasks = cl.Buffer(context, cl.mem_flags.READ_ONLY, size)
         self._results = cl.Buffer(context, cl.mem_flags.READ_WRITE, size)
 
-    def start(self, executable: Any, groups: int, threads: int, board: Board) -> None:
+    def start(self, executable: Any, groups: int, threads: int, tasks: bytearray, results: bytearray) -> None:
         with _failures():
-            arrays = (self._tasks, board.tasks), (self._results, board.results)
+            arrays = (self._tasks, tasks), (self._results, results)
             # The events keep the arrays alive, and would wait if they were dropped.
             self._uploads = [cl.enqueue_copy(self._queue, *pair, is_blocking=False) for pair in arrays]
             for index, (buffer, _) in enumerate(arrays):
@@ -74,7 +74,7 @@ class _Slot(Slot):
             self._event = cl.enqueue_nd_range_kernel(self._queue, executable, (groups * threads,), (threads,))
             self._queue.flush()
 
-    def collect(self, board: Board) -> bool:
+    def collect(self, results: bytearray) -> bool:
         with _failures():
             status = self._event.command_execution_status
             if status < 0:
@@ -83,20 +83,18 @@ class _Slot(Slot):
             if status != cl.command_execution_status.COMPLETE:
                 return False
             # Only now: NVIDIA's driver spins in a read that is queued behind a kernel, blocking or not.
-            cl.enqueue_copy(self._queue, board.results, self._results)
+            cl.enqueue_copy(self._queue, results, self._results)
         return True
 
 
 class OpenClDevice(PortableDevice):
-    writer = OpenClWriter
-
     def __init__(self, handle: Any, platform: int, place: int) -> None:
         super().__init__()
         self._handle, self.platform, self.aliases = handle, platform, [f"opencl:{platform}.{place}"]
         self._context: Any = None
         model, driver = handle.name.strip(), handle.platform.name.strip()
         self.description = f"{model}, {show_size(handle.global_mem_size)} ({driver}, {self.aliases[0]})"
-        self.software = bool(handle.type & cl.device_type.CPU)
+        self.software = not handle.type & cl.device_type.GPU  # Intel's FPGA emulator is an ACCELERATOR.
         self.vendor, self.pci = (
             cards.vendor(handle.vendor_id, f"{handle.vendor} {model}"),
             _bus_address(handle),
@@ -104,16 +102,21 @@ class OpenClDevice(PortableDevice):
         shares_memory = self.software
         with suppress(cl.Error):  # Deprecated since OpenCL 2.
             shares_memory |= bool(handle.host_unified_memory)
+        self.identity = f"{model} {driver} {handle.driver_version} {handle.max_compute_units}"
         self.traits = Traits(
-            identity=f"{model} {driver} {handle.driver_version} {handle.max_compute_units}",
-            threads=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
             groups=1 << (8 if self.software else 20),  # PoCL compiles a kernel again for a large grid.
             buffer_bytes=handle.max_mem_alloc_size,
             buffers=min(16, max(1, handle.global_mem_size // handle.max_mem_alloc_size + 1)),
             cores=handle.max_compute_units * (8 if self.software else _UNIT_CORES.get(self.vendor, 64)),
             unit=1 if self.software else cards.warp(self.vendor),
             shares_memory=shares_memory,
+        )
+        self.target = OpenClTarget(
             int64=handle.profile == "FULL_PROFILE" or "cles_khr_int64" in handle.extensions,
+            threads=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+            warp=self.traits.unit,
+            software=self.software,
+            nvidia=self.vendor == cards.NVIDIA,
         )
 
     def open(self) -> None:
@@ -145,14 +148,16 @@ class OpenClDevice(PortableDevice):
     def release(self, buffer: Any) -> None:
         buffer.release()
 
-    def build(self, text: str, buffers: Sequence[Any]) -> Any:
+    def build(self, artifact: Artifact, memory: Sequence[Any]) -> Any:
+        text = artifact.code.decode()
         # Optimising the longest kernels for a CPU takes PoCL ten times as long as the rest of the build.
-        hurried = self.software and bool(buffers) and text.count("\n") > 20_000
+        hurried = self.software and bool(memory) and text.count("\n") > 20_000
         with _failures():
             program = cl.Program(self._context, text)
-            program.build(["-w", *["-cl-opt-disable"] * hurried], cache_dir=str(cache.directory() / "opencl"))
+            # pyopencl's own cache has no bound, and does not ask who wrote it. Drivers keep theirs.
+            program.build(["-w", "-cl-opt-disable"] if hurried else ["-w"], cache_dir=False)  # type: ignore[arg-type]
             kernel = cl.Kernel(program, "search")
-            for index, argument in enumerate([_ONE, *buffers], 2):
+            for index, argument in enumerate([_ONE, *memory], 2):
                 kernel.set_arg(index, argument)
         return kernel
 

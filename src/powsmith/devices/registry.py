@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from types import ModuleType
 
-from powsmith.devices import cpu
+from powsmith.devices import cards, cpu
 from powsmith.devices.base import Device, Fleet
 from powsmith.errors import DeviceError
 
@@ -31,7 +31,7 @@ def backend(name: str) -> ModuleType:
 
     plugins = entry_points(group=PLUGIN_GROUP)
     if name not in plugins.names:
-        known = ", ".join(("cpu", *GPU_BACKENDS, *sorted(plugins.names)))
+        known = ", ".join(("cpu", "gpu", *GPU_BACKENDS, *sorted(plugins.names)))
         raise ValueError(f"unknown device {name!a}: use {known}, optionally with :INDEX")
     module: ModuleType = plugins[name].load()
     return module
@@ -63,6 +63,16 @@ def _cards(devices: list[Device]) -> list[Device]:
     return [device for device in devices if not device.software and not device.duplicate]
 
 
+def _gpus(index: str) -> list[Device]:
+    """The cards that the default choice would use, or one of them."""
+    if not (gpus := list(best_gpus())):
+        raise DeviceError("no GPU is available: powsmith doctor says why")
+    if index and index not in map(str, range(len(gpus))):
+        real = "; ".join(f"gpu:{k} ({gpu.description})" for k, gpu in enumerate(gpus))
+        raise ValueError(f"there is no device gpu:{index}, only {real}")
+    return [gpus[int(index)]] if index else gpus
+
+
 def named(names: Sequence[str], threads: int | None = None) -> list[Device | Fleet]:
     """A back end's name alone means its real devices, or its software ones if it has no others."""
     chosen: dict[str, Device | Fleet] = {}
@@ -70,6 +80,9 @@ def named(names: Sequence[str], threads: int | None = None) -> list[Device | Fle
         name, colon, index = text.strip().lower().partition(":")
         if colon and not re.fullmatch(r"\d+(\.\d+)?", index):
             raise ValueError(f"unknown device {text!a}: the part after the colon is a number")
+        if name == "gpu":
+            chosen.update({device.name: device for device in _gpus(index)})
+            continue
         if name not in ("cpu", *GPU_BACKENDS) and (fleet := getattr(backend(name), "fleet", None)):
             if colon:
                 raise ValueError(f"the devices of {name} come and go, so it is named whole: use {name}")
@@ -98,16 +111,19 @@ def best_gpus(
     All of a vendor's cards go through the fastest API that sees any of them and has not `failed` for that
     vendor. So identical cards stay apart, and a card hidden from that API stays hidden.
     """
-    served = set(working)
+    served, reasons = set(working), []
     for name in backends:
         try:
-            cards = _cards(discover(name))
+            found = _cards(discover(name))
         except DeviceError as error:
-            logging.getLogger("powsmith").info("%s", error)
+            reasons.append(str(error))
             continue
-        gpus = [gpu for gpu in cards if gpu.vendor not in served and (name, gpu.vendor) not in failed]
+        gpus = [gpu for gpu in found if gpu.vendor not in served and (name, gpu.vendor) not in failed]
         served.update(gpu.vendor for gpu in gpus)
         yield from gpus
+    # A back end without its hardware is no news.
+    if reasons and cards.makers_present() - served - {vendor for _, vendor in failed}:
+        logging.getLogger("powsmith").info("a GPU is not used: %s", "; ".join(reasons))
 
 
 def survey() -> tuple[list[Device], dict[str, DeviceError]]:

@@ -1,7 +1,8 @@
-"""Run searches on devices: slices, priorities, cancellation, checking, retirement, statistics."""
+"""Run searches on devices: slices, priorities, cancellation, checking, tuning, retirement, statistics."""
 
-from powsmith.engine.driver import DeviceStats
 from powsmith.engine.engine import Engine, shared_engine
+from powsmith.engine.feeder import DeviceStats
+from powsmith.engine.queue import Queue
 from powsmith.engine.search import Search
 
-__all__ = ["DeviceStats", "Engine", "Search", "shared_engine"]
+__all__ = ["DeviceStats", "Engine", "Queue", "Search", "shared_engine"]

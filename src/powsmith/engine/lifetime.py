@@ -2,55 +2,75 @@
 
 import atexit
 import os
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import Protocol
 
-# First, so that its exit handler runs after ours: a thread that we wait for may need the compiler.
-import powsmith.devices.cpu  # noqa: F401
+from powsmith.compiler.llvm_lock import LLVM_BUSY
 
-if TYPE_CHECKING:
-    from powsmith.engine.engine import Engine
 
-engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+class Mortal(Protocol):
+    def close(self, patience: float = ...) -> None: ...
+    def after_fork(self) -> None: ...
+
+
+engines: "weakref.WeakSet[Mortal]" = weakref.WeakSet()
 sharing = threading.Lock()  # Guards the table of shared engines.
+# A finished command sets its status here. Its exit then waits for no compiler and no GPU.
+hurried_status: int | None = None
 _gpu_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 
-def wait_at_exit(thread: threading.Thread) -> None:
-    """A thread that is inside a GPU's driver while the process tears that down can crash it."""
-    _gpu_threads.add(thread)
-
-
-def gpus_busy() -> bool:
-    return any(thread.is_alive() for thread in list(_gpu_threads))
-
-
-def in_background(function: Callable[[], None], gpu: bool = True) -> threading.Thread:
-    """The process's exit waits a little for a function that may be calling a `gpu`'s driver."""
-    thread = threading.Thread(target=function, name="powsmith set-up", daemon=True)
+def in_background(function: Callable[[], object], name: str, gpu: bool = False) -> threading.Thread:
+    """The exit waits a little for a thread that may be in a `gpu`'s driver, which could crash meanwhile."""
+    thread = threading.Thread(target=function, name=f"powsmith {name}", daemon=True)
     if gpu:
-        wait_at_exit(thread)
+        _gpu_threads.add(thread)
     thread.start()
     return thread
 
 
-@atexit.register
-def _close_all() -> None:
+def _close_all(patience: float = 1) -> None:
     for engine in list(engines):
-        engine.close()
-    deadline = time.monotonic() + 5
-    for thread in list(_gpu_threads):
-        if thread.is_alive():
-            thread.join(max(0, deadline - time.monotonic()))
+        engine.close(patience)
 
 
 def close_first() -> None:
-    """Exit handlers run last to first."""
+    """Close the engines before the exit handlers that have been added so far."""
     atexit.unregister(_close_all)
     atexit.register(_close_all)
+
+
+def _finish() -> None:
+    gpu_threads = [thread for thread in list(_gpu_threads) if thread.is_alive()]
+    if hurried_status is not None and (gpu_threads or not LLVM_BUSY.acquire(blocking=False)):
+        _close_all(patience=0)
+        for stream in sys.stdout, sys.stderr:
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(hurried_status)
+    _close_all(patience=1 if hurried_status is None else 0)
+    deadline = time.monotonic() + 5
+    for thread in gpu_threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    LLVM_BUSY.acquire()  # For good. Only now, since a thread that was waited for may have needed it.
+
+
+class _LastOfAll:
+    """Any exit handler may still search. Python drops their arguments once it has called all of them."""
+
+    exiting = False
+
+    def __del__(self) -> None:
+        if self.exiting:
+            _finish()
+
+
+atexit.register(setattr, _LastOfAll(), "exiting", True)
 
 
 def _after_fork() -> None:
@@ -58,8 +78,7 @@ def _after_fork() -> None:
     sharing = threading.Lock()
     _gpu_threads.clear()
     for engine in engines:
-        if not engine.scheduler.closed:
-            engine.after_fork()
+        engine.after_fork()
 
 
 if hasattr(os, "register_at_fork"):

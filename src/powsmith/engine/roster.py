@@ -7,18 +7,21 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
-from powsmith.devices import Device, Fleet, Limits, registry
-from powsmith.engine import lifetime
+from powsmith.devices import Device, Fleet, registry
+from powsmith.engine import lifetime, watchdog
 from powsmith.engine.checker import Checker
-from powsmith.engine.driver import Driver
-from powsmith.engine.scheduler import Scheduler
+from powsmith.engine.crew import Crew
+from powsmith.engine.feeder import Feeder
+from powsmith.engine.scheduler import Bell, Scheduler
 from powsmith.engine.search import Key, Search
-from powsmith.errors import DeviceError
+from powsmith.errors import DeviceError, PuzzleError
+from powsmith.kernels.plan import Limits
 from powsmith.puzzles import Job
 
 log = logging.getLogger("powsmith")
 
-GPUS_AFTER = 0.3  # Seconds of CPU search, after which it pays to look for GPUs.
+GPUS_AFTER = 0.3  # Seconds of CPU search, done or expected, for which it pays to look for GPUs.
+_FASTEST_THREAD = 2e8  # Hashes a second. A search that is long even at this rate needs no measuring.
 
 
 class Roster:
@@ -32,24 +35,28 @@ class Roster:
         duty: float,
     ) -> None:
         self._asked, self._threads, self.limits, self.duty = asked, threads, limits, duty
-        self.scheduler, self.checker = Scheduler(), Checker(limits)
-        self.drivers: list[Driver] = []
-        self.cpu: Driver | None = None
+        self.scheduler, self.checker, self.crew = Scheduler(), Checker(limits), Crew()
+        self.feeders: list[Feeder] = []
+        self.cpu: Feeder | None = None
+        self._feeding: list[threading.Thread] = []
+        self._bell = Bell()
         self._cpu_seconds = 0.0
         self._starting = threading.RLock()
+        self._gpus_wanted = False
         self._gpus_sought = bool(asked)
-        self.seeking = 0
+        self._seeker: threading.Thread | None = None
         self._hope_until = 0.0  # Until then, a fleet may still replace the last device.
         self._failed: list[tuple[str, int]] = []  # APIs and vendors.
 
     def start(self) -> None:
         with self._starting:
-            if not self.drivers:
+            if not self.feeders:
                 names = [str(name) for name in self._asked or ["cpu"] if not isinstance(name, Device | Fleet)]
                 given = [device for device in self._asked if isinstance(device, Device | Fleet)]
                 chosen = (*registry.named(names, self._threads), *given)
                 for fleet in (fleet for fleet in chosen if isinstance(fleet, Fleet)):
                     self._follow(fleet)  # First, as this may fail.
+                lifetime.in_background(self._supervise, "supervisor")
                 for device in (device for device in chosen if isinstance(device, Device)):
                     self.add(device)
 
@@ -59,7 +66,7 @@ class Roster:
         def admit() -> None:
             for device in fleet.arrivals():
                 self.add(device)
-            if not all(driver.retired for driver in self.drivers):
+            if not all(feeder.retired for feeder in self.feeders):
                 self._hope_until = time.monotonic() + fleet.patience
 
         def keep_admitting() -> None:
@@ -74,117 +81,158 @@ class Roster:
                 self.fail_stranded()
 
         admit()
-        lifetime.in_background(keep_admitting)
+        lifetime.in_background(keep_admitting, "fleet", gpu=True)
         lifetime.close_first()  # Before any exit handler that the fleet's library has just added.
 
     def add(self, device: Device) -> None:
         """Put one more device to work."""
-        driver = Driver(device, self)
-        driver.duty = self.duty
-        if device.name == "cpu":
-            self.cpu = driver
-        else:
-            lifetime.wait_at_exit(driver.thread)
-        with self.scheduler.changed:  # It must not take work before it is listed, nor be joined unstarted.
-            driver.thread.start()
-            self.drivers = [*self.drivers, driver]
+        feeder = Feeder(device, self, self.duty)
+        with self.scheduler.lock:  # It must not take work before it is listed.
+            self._feeding.append(lifetime.in_background(feeder.run, device.name, gpu=device.name != "cpu"))
+            self.cpu = feeder if device.name == "cpu" else self.cpu
+            self.scheduler.bells.append(feeder.bell)
+            self.feeders = [*self.feeders, feeder]
 
     def submit(self, search: Search[Any]) -> None:
-        if not self.drivers:
+        if not self.feeders:
             self.start()
         self.scheduler.add(search)
-        if all(driver.retired for driver in self.drivers):
+        if not self._gpus_sought and search.expected > GPUS_AFTER * _FASTEST_THREAD * self._cpu_threads():
+            self.want_gpus()
+        if all(feeder.retired for feeder in self.feeders):
             self.fail_stranded()
 
-    def working_on(self, job: Job) -> list[Driver]:
-        key = (job.puzzle, job.pad_rows)
-        return [d for d in self.drivers if key in d.programs and not d.retired and not self.rests(d, key)]
+    def _cpu_threads(self) -> int:
+        return int(getattr(self.cpu and self.cpu.device, "threads", 1))
+
+    def working_on(self, job: Job) -> list[Feeder]:
+        key = Key.of(job)
+        return [f for f in self.feeders if key in f.shelf.loaded and not f.retired and not self.rests(f, key)]
 
     def throttle(self, duty: float, device: str | None) -> None:
         if device is None:
             self.duty = duty
-        for driver in self.drivers:
-            if device in (None, driver.device.name):
-                driver.duty = duty
+        for feeder in self.feeders:
+            if device in (None, feeder.device.name):
+                feeder.duty = duty
         self.scheduler.wake()
 
-    def rests(self, driver: Driver, key: Key) -> bool:
+    def rests(self, feeder: Feeder, key: Key) -> bool:
         """Unless it was named, the CPU leaves a puzzle to the GPUs that have proved themselves on it."""
-        if self._asked or driver is not self.cpu:
+        if self._asked or feeder is not self.cpu:
             return False
-        return any(
-            other is not driver and not other.retired and key in other.programs for other in self.drivers
-        )
+        return any(key in gpu.shelf.loaded and not gpu.retired for gpu in self.feeders if gpu is not feeder)
 
-    def worked(self, driver: Driver, seconds: float) -> None:
+    def worked(self, seconds: float, seconds_to_go: float) -> None:
         self._cpu_seconds += seconds
-        if self._cpu_seconds > GPUS_AFTER:
-            self.seek_gpus()
+        if self._cpu_seconds + seconds_to_go > GPUS_AFTER:
+            self.want_gpus()
+        self._share_cores()
 
-    def lost(self, driver: Driver) -> None:
-        """A device was retired, or has no room for a search."""
-        device = driver.device
-        if driver.retired:
-            log.warning("%s is retired: %s", device.name, driver.retired)
-        if driver.retired and not self._asked and driver is not self.cpu:
+    def _share_cores(self) -> None:
+        """Starting a GPU is work for the CPU, and worth far more than one thread's hashing."""
+        if self.cpu and not self._asked:
+            starting = any(gpu.shelf.loading for gpu in self.feeders if gpu is not self.cpu)
+            self.cpu.device.leaves_a_core = starting or self.seeking
+
+    def lost(self, feeder: Feeder) -> None:
+        """A device was retired, or has refused a search."""
+        device = feeder.device
+        if feeder.retired:
+            log.warning("%s is retired: %s", device.name, feeder.retired)
+        if feeder.retired and not self._asked and feeder is not self.cpu:
             self._failed.append((device.name.partition(":")[0], device.vendor))
             self._gpus_sought = False  # Another API may still reach the card.
-        self.seek_gpus()
+        self.want_gpus()
+        self.scheduler.wake()
         self.fail_stranded()
 
-    def seek_gpus(self) -> None:
-        if self._gpus_sought:
-            return
-        with self.scheduler.changed:
-            if self._gpus_sought or self.scheduler.closed:
-                return
+    # Seeking GPUs. Any thread may want them, and the supervisor acts on that.
+
+    def want_gpus(self) -> None:
+        if not self._gpus_sought:
+            self._gpus_wanted = True
+            self._share_cores()
+            self._bell.ring()
+
+    @property
+    def seeking(self) -> bool:
+        return (self._gpus_wanted and not self._gpus_sought) or bool(self._seeker)
+
+    def _supervise(self) -> None:
+        dog = watchdog.Watchdog()
+        while not self.scheduler.closed:
+            if not self._bell.sleep(watchdog.TICK_SECONDS):
+                dog.tick(self.feeders)
+                if self.scheduler.searches:  # Ctrl-C may have struck before a search was announced.
+                    self.scheduler.wake()
+            if self._gpus_wanted and not self._gpus_sought and not self._seeker:
+                self._seek()
+        self.crew.close()
+        self.checker.close()
+
+    def _seek(self) -> None:
+        with self.scheduler.lock:
+            try:
+                self._seeker = lifetime.in_background(self._add_gpus, "discovery", gpu=True)
+            except RuntimeError as error:  # No thread can be had, and nobody must wait for this one.
+                log.warning("cannot look for GPUs: %s", error)
             self._gpus_sought = True
-            self.seeking += 1
-        try:
-            lifetime.in_background(self._add_gpus)
-        except RuntimeError as error:  # No thread can be had, and nobody must wait for this one.
-            log.warning("cannot look for GPUs: %s", error)
-            self._end_seeking()
+        self.fail_stranded()
 
     def _add_gpus(self) -> None:
+        with self.scheduler.lock:  # Until it is noted as the seeker.
+            working = {f.device.vendor for f in self.feeders if not f.retired and f is not self.cpu}
         try:
             if registry.forked_from_gpu_user(real=True):
                 log.warning("using the CPU: GPUs do not work in a child forked after one was started")
                 return
-            with self._starting:
-                working = {d.device.vendor for d in self.drivers if not d.retired and d is not self.cpu}
-                backends = (name for name in registry.GPU_BACKENDS if not self.scheduler.closed)
-                for device in registry.best_gpus(self._failed, working, backends):
-                    self.add(device)
+            backends = (name for name in registry.GPU_BACKENDS if self._ready_for_more())
+            for device in registry.best_gpus(self._failed, working, backends):
+                self.add(device)
         finally:
-            self._end_seeking()
+            self._seeker = None
+            self._share_cores()
+            self._bell.ring()
+            self.fail_stranded()
 
-    def _end_seeking(self) -> None:
-        with self.scheduler.changed:
-            self.seeking -= 1
-            self.scheduler.changed.notify_all()
-        self.fail_stranded()
+    def _ready_for_more(self) -> bool:
+        """Importing another back end holds the GIL, so the cards that were found get to start first."""
+        gpus, deadline = [feeder for feeder in self.feeders if feeder is not self.cpu], time.monotonic() + 2
+
+        def starting(gpu: Feeder) -> bool:
+            return not gpu.retired and not gpu.landings and bool(self.scheduler.searches)
+
+        while any(map(starting, gpus)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return not self.scheduler.closed
 
     def fail_stranded(self) -> None:
         """End the searches that no device is left to run."""
-        if time.monotonic() < self._hope_until and all(driver.retired for driver in self.drivers):
+        if self.seeking or (time.monotonic() < self._hope_until and all(f.retired for f in self.feeders)):
             return
-        for search in [] if self.seeking else self.scheduler.snapshot():
+        for search in self.scheduler.snapshot():
             errors = [
-                DeviceError(f"{d.device.name} is retired: {d.retired}")
-                if d.retired
-                else d.refused.get(search)
-                for d in self.drivers
+                DeviceError(f"{f.device.name} is retired: {f.retired}")
+                if f.retired
+                else f.refused.get(search)
+                for f in self.feeders
             ]
-            if all(errors):
-                search.end(errors[0] if len(errors) == 1 else DeviceError("; ".join(map(str, errors))))
+            if errors and all(errors):
+                kinds = {type(error) for error in errors}
+                kind = PuzzleError if PuzzleError in kinds else DeviceError
+                search.end(errors[0] if len(errors) == 1 else kind("; ".join(map(str, errors))))
 
-    def close(self) -> None:
+    def close(self, patience: float) -> None:
+        """It waits that many seconds for the devices, but not for one that is compiling."""
         self.scheduler.closed = True
         for search in self.scheduler.snapshot():
             search.cancel()
         self.scheduler.wake()
-        self.checker.close()
-        for driver in self.drivers:
-            if not driver.loading and driver.thread is not threading.current_thread():
-                driver.thread.join(1)
+        self._bell.ring()
+        deadline = time.monotonic() + patience
+        for feeder, thread in zip(self.feeders, self._feeding, strict=False):
+            if not feeder.shelf.calling and thread is not threading.current_thread():
+                thread.join(max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                feeder.device.abort()

@@ -1,16 +1,36 @@
-"""Which search goes next, and the bookkeeping of slices that are out."""
+"""Which search goes next, and the bookkeeping of slices that are out.
 
-import threading
+A caller's thread may be interrupted at any instruction. So it changes nothing here but single entries of a
+dict, under a lock of C's, and the engine's threads drop whatever it has left half done.
+"""
+
+import _thread
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
-from powsmith.devices import Launch, Program, Slice
-from powsmith.devices.base import MAX_SLICES
-from powsmith.engine.search import Search
+from powsmith.engine.programs import Launch, Program
+from powsmith.engine.search import Portion, Search, Trial
+from powsmith.kernels.board import MAX_SLICES
 from powsmith.puzzles import Solution
 
-Taken = list[tuple[Search[Any], Slice]]
+
+class Bell:
+    """Wakes one thread. A ring that comes while it is awake ends its next sleep at once."""
+
+    def __init__(self) -> None:
+        self._lock = _thread.allocate_lock()
+
+    def ring(self) -> None:
+        if self._lock.locked():
+            with suppress(RuntimeError):  # Another thread has just rung.
+                self._lock.release()
+
+    def sleep(self, seconds: float | None = None) -> bool:
+        """Whether it was rung."""
+        return self._lock.acquire(timeout=-1 if seconds is None else seconds)
 
 
 class Scheduler:
@@ -21,65 +41,80 @@ class Scheduler:
     """
 
     def __init__(self) -> None:
-        self.changed = threading.Condition()
+        self.lock = _thread.RLock()
         self.searches: dict[Search[Any], None] = {}  # The longest unserved first.
+        self.bells: list[Bell] = []
         self.closed = False
 
     def add(self, search: Search[Any]) -> None:
-        with self.changed:
+        with self.lock:
             self.searches[search] = None
-            self.changed.notify_all()
-        search.add_done_callback(self._remove)  # type: ignore[arg-type]
+        search.add_done_callback(self.remove)  # type: ignore[arg-type]
+        self.wake()
         if self.closed:
             search.cancel()
 
-    def _remove(self, search: Search[Any]) -> None:
-        with self.changed:
-            del self.searches[search]
+    def remove(self, search: Search[Any]) -> None:
+        with self.lock:
+            self.searches.pop(search, None)
             launches = list(search.launches)
-            if search.job.pad_rows:  # A driver may be holding its paused batch.
-                self.changed.notify_all()
         for launch, index in launches:
             launch.stop(index)
+        if search.job.pad_rows:  # A device may be holding its paused batch.
+            self.wake()
 
     def wake(self) -> None:
-        with self.changed:
-            self.changed.notify_all()
+        for bell in self.bells:
+            bell.ring()
 
     def snapshot(self) -> list[Search[Any]]:
-        with self.changed:
+        with self.lock:
             return list(self.searches)
 
     def line_up(self, ready: Callable[[Search[Any]], bool], easiest_first: bool) -> list[Search[Any]]:
-        """Needs the lock."""
-        searches = [search for search in self.searches if ready(search)]
-        if len(searches) > 1:
-            top = max(search.priority for search in searches)
-            searches = [search for search in searches if search.priority == top]
-            if easiest_first:
-                searches.sort(key=attrgetter("expected"))
-        return searches
+        """Needs the lock. Of a queue, the earliest search takes its turn, and the others come last."""
+        line = [search for search in self.searches if ready(search)]
+        if len(line) < 2:
+            return line
+        # A self-test shares the device with whatever runs: no priority starves it, and it starves none.
+        top = max((search.priority for search in line if not isinstance(search, Trial)), default=0)
+        line = [search for search in line if search.priority == top or isinstance(search, Trial)]
+        led, behind = set(), dict[Search[Any], None]()
+        for _, queue, search in sorted((s.place[1], id(s.place[0]), s) for s in line if s.place):
+            if queue in led:
+                behind[search] = None
+            led.add(queue)
+        line = [search for search in line if search not in behind]
+        if easiest_first:
+            line.sort(key=attrgetter("expected"))
+        return [*line, *behind]
 
-    def take(self, searches: Sequence[Search[Any]], program: Program, hashes: float) -> Taken:
-        """Slices that together should take about `hashes`, of searches that share the first one's program."""
-        taken: Taken = []
-        key, left = searches[0].key, hashes
-        for search in searches:
-            while search.key == key and search.wants_work:
+    def take(self, line: Sequence[Search[Any]], program: Program, operations: float) -> list[Portion]:
+        """Needs the lock. Slices that together should take about so many operations."""
+        portions: list[Portion] = []
+        taken, left = Counter[Search[Any]](), operations
+        for search in line:
+            assert search.cost
+            each = search.cost.operations
+            while search.wants_work(taken[search]):
                 # A sliver of a launch would leave most lanes idle.
-                if taken and (left < hashes / 8 or len(taken) == MAX_SLICES or search.job.pad_rows):
-                    return taken
-                piece = search.take(program, hashes if search.expected < left else left)
-                left -= min(piece.size, search.expected) if piece.first else piece.size
-                taken.append((search, piece))
-        return taken
+                if portions and (left < operations / 8 or len(portions) == MAX_SLICES or program.memory):
+                    return portions
+                # A search that is likely to end early may have a whole launch's slice.
+                allowed = operations if search.first and search.expected * each < left else left
+                portions.append(search.take(program.capacity(search.cost), allowed / each))
+                size = portions[-1].area.size
+                taken[search] += size
+                left -= each * (min(size, search.expected) if search.first else size)
+        return portions
 
-    def served(self, taken: Taken, launch: Launch) -> None:
-        with self.changed:
+    def launched(self, portions: Sequence[Portion], launch: Launch) -> None:
+        with self.lock:
             ended = []
-            for index, (search, _) in enumerate(taken):
+            for index, (search, *_) in enumerate(portions):
                 if search in self.searches:
-                    self.searches[search] = self.searches.pop(search)
+                    del self.searches[search]
+                    self.searches[search] = None
                     search.launches.add((launch, index))
                 else:
                     ended.append(index)
@@ -87,36 +122,28 @@ class Scheduler:
             launch.stop(index)
 
     def settle(
-        self,
-        search: Search[Any],
-        piece: Slice,
-        found: Sequence[Solution] = (),
-        again: bool = False,
-        had_hits: bool = False,
+        self, portion: Portion, found: Sequence[Solution] = (), again: bool = False, in_halves: bool = False
     ) -> None:
         """Close a slice's account: with its checked solutions, or to be searched `again`."""
-        if found and search.first:
-            return search.end(found[0])
-        if search.on_solution:
-            try:
-                for solution in found:
-                    if not search.done():
-                        search.on_solution(solution)
-            except BaseException as error:  # Even `sys.exit`, which would end the thread that checks for all.
-                return search.end(error)
-        with self.changed:
-            if not search.on_solution:
-                search.solutions += found
-            if search.best_only and found:
-                score = search.job.puzzle.score
-                search.solutions = [min(search.solutions, key=lambda s: (score(s.value), s.nonce, s.row))]
-                search.target = search.solutions[0].value
-            search.unsettled -= piece.size
-            if again:
-                search.give_back(piece, had_hits)
-            exhausted = not search.todo and not search.unsettled
-            if search.todo:
-                self.changed.notify_all()
-        if exhausted:
-            search.exhaust()
-        return None
+        search = portion.search
+        with self.lock:
+            news = search.accept(found) if found else ()
+        try:
+            for solution in news:
+                if search.on_solution and not search.done():
+                    search.on_solution(solution)
+        except BaseException as error:  # Even `sys.exit`, which would end a thread of the engine.
+            search.end(error)
+        with self.lock:
+            search.unsettled -= portion.area.size
+            if again and not found:
+                search.give_back(portion.area, in_halves)
+        self.conclude(search)
+
+    def conclude(self, search: Search[Any]) -> None:
+        with self.lock:
+            conclusion = search.conclusion()
+        if conclusion is not None:
+            search.end(conclusion)
+        elif search.todo:
+            self.wake()

@@ -1,118 +1,273 @@
-"""One search: a future, and the part of its rows and nonces that nobody has taken yet."""
+"""Searches: each is a future, and the part of its rows and nonces that nobody has taken yet."""
 
 import math
-import time
-from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from powsmith.devices import Launch, Program, Slice
-from powsmith.devices.base import HIT_CAPACITY
+from powsmith.compiler.cost import Cost
+from powsmith.engine.areas import Area, Wish, cut
+from powsmith.engine.future import SafeFuture
+from powsmith.engine.programs import Capacity, Launch, Program
 from powsmith.errors import NoSolution
+from powsmith.kernels.board import HIT_CAPACITY, Outcome, Slice
 from powsmith.puzzles import Job, Puzzle, Solution
+from powsmith.puzzles.criteria import Criterion, Kind
 
 Result = TypeVar("Result")
-Key = tuple[Puzzle, int]  # Searches with equal keys run on one program: the puzzle and its scratchpad's size.
-_SIGNAL_SECONDS = 0.1  # On Windows, Ctrl-C does not interrupt a wait for a lock.
 SURE = 8  # So many times the expected work fails to find a solution once in 3,000 tries.
+_ROWS_TOGETHER = 256
 
 
-class Area(NamedTuple):
-    row: int
-    rows: int
-    nonce: int
-    nonces: int
-    first: bool
+class Key(NamedTuple):
+    """Searches with equal keys run on one program."""
+
+    puzzle: Puzzle
+    kind: Kind
+    pad_rows: int
+
+    @classmethod
+    def of(cls, job: Job) -> "Key":
+        return cls(job.puzzle, job.test.kind, job.pad_rows)
 
 
-def slice_of(job: Job, area: Area, bound: int) -> Slice:
-    size = job.puzzle.row_size
-    row_data = job.table[area.row * size : (area.row + area.rows) * size]
-    return Slice(job.data, row_data, job.pad_rows, bound, area.first, *area[:4])
+class Portion(NamedTuple):
+    """A slice that is out, with the test that it was given."""
+
+    search: "Search[Any]"
+    area: Area
+    test: Criterion
+    slice: Slice
 
 
-class Search(Future[Result]):
+class Search(SafeFuture[Result]):
     """Cancelling the future stops the search. `priority` may be changed while it runs: higher goes first.
 
-    Everything below `wait` is the engine's, and guarded by its scheduler's lock.
+    Everything below `__await__` is the engine's, and guarded by its scheduler's lock.
     """
 
-    def __init__(self, job: Job, areas: list[Area], first: bool, priority: int = 0) -> None:
+    first = False  # Whether a hit ends its slice.
+    best: Solution | None = None  # So far, of a search for the best. It stays after a cancel or a timeout.
+    on_solution: Callable[[Solution], Any] | None = None
+    check_on: Callable[[Callable[[], None]], object] | None = None
+    place: tuple[object, int] | None = None  # Its queue, and its number there.
+    pinned: Program | None = None  # The only program that may run it.
+
+    def __init__(self, job: Job, areas: Sequence[Area], priority: float = 0) -> None:
         super().__init__()
-        self.job, self.first, self.priority = job, first, priority
-        self.key: Key = (job.puzzle, job.pad_rows)
+        self.job, self.priority, self.test, self.key = job, priority, job.test, Key.of(job)
         self.hashes = 0
-        # The mean number of hashes that it takes.
-        self.expected = job.expected if first else float(sum(area.rows * area.nonces for area in areas))
-        self.target = job.target
-        self.best_only = False
-        self.check_on: Callable[[Callable[[], None]], object] | None = None
-        self.on_solution: Callable[[Solution], Any] | None = None
-        self.solutions: list[Solution] = []
-        self.todo = [area for area in reversed(areas) if area.rows and area.nonces]
+        self.expected: float = sum(area.size for area in areas)  # The mean number of hashes that it takes.
+        self.cost: Cost | None = None  # Known once a device has its program.
+        self.todo = [area for area in reversed(areas) if area.size]
         self.unsettled = 0  # Hashes in the slices that are running or being checked.
-        self.checking = 0  # Slices whose hits wait for the host.
+        self.checks: deque[Callable[[], None]] = deque()  # Of slices whose hits wait for the host.
         self.launches: set[tuple[Launch, int]] = set()  # Each with the slice's place in it.
-        # A future's cancellation wakes `concurrent.futures.wait` only once its executor has taken note.
-        self.add_done_callback(lambda search: search.cancelled() and search.set_running_or_notify_cancel())
 
     def wait(self, timeout: float | None = None) -> Result:
         """The result. A timeout or Ctrl-C cancels the search."""
         try:
-            deadline = math.inf if timeout is None else time.monotonic() + timeout
-            while not self.done():
-                if (left := deadline - time.monotonic()) > 0:
-                    with suppress(TimeoutError):
-                        self.exception(min(left, _SIGNAL_SECONDS))
-                elif self.cancel():
-                    raise TimeoutError(f"no solution within {timeout:g} s")
+            if not self.ends_within(timeout) and self.cancel():
+                return self._timed_out(TimeoutError(f"no solution within {timeout:g} s"))
             return self.result()
         finally:
             self.cancel()
 
-    def end(self, result: Any) -> None:
-        """Deliver a result or an exception, unless the search has just been cancelled."""
-        with suppress(InvalidStateError):
-            (self.set_exception if isinstance(result, BaseException) else self.set_result)(result)
+    def __await__(self) -> Generator[Any, None, Result]:
+        """Cancelling the task that awaits it cancels the search."""
+        from powsmith.engine.bridge import result_of
 
-    def exhaust(self) -> None:
-        """All of it has been searched."""
-        self.end(NoSolution("no nonce in the range solves") if self.first else sorted(self.solutions))
+        return result_of(self).__await__()
+
+    def _timed_out(self, error: TimeoutError) -> Result:
+        raise error
+
+    def wants_work(self, running: float = 0) -> bool:
+        """Of a device that already has `running` of its hashes, and cannot take them back."""
+        return bool(self.todo) and len(self.checks) < 4
+
+    def _useful(self, capacity: Capacity) -> tuple[float, float]:
+        """The most hashes, and the most rows, that are worth having in one slice."""
+        return HIT_CAPACITY / 4 / max(self.test.probability, 2**-64), capacity.rows
+
+    def take(self, capacity: Capacity, hashes: float) -> Portion:
+        """The next slice: about `hashes` large, or less if more would be of no use."""
+        useful, rows = self._useful(capacity)
+        # A memory-hard batch takes as long with idle lanes as with full ones.
+        least = min(capacity.lanes, HIT_CAPACITY // 2) if self.job.pad_rows else 1
+        hashes = max(hashes, capacity.lanes) if self.job.pad_rows else hashes
+        wish = Wish(hashes, useful, capacity.lanes, least, capacity.nonces, int(min(rows, capacity.rows)))
+        area, rest = cut(self.todo.pop(), wish)
+        self.todo += reversed(rest)
+        self.unsettled += area.size
+        return Portion(self, area, self.test, area.slice(self.job, self.test.data, self.first))
+
+    def give_back(self, area: Area, in_halves: bool = False) -> None:
+        parts = area.split_nonces(-(-area.nonces // 2)) if in_halves else [area]
+        self.todo += [part for part in reversed(parts) if part.size]
+
+    def wants_check(self, outcome: Outcome) -> bool:
+        """An overflowed slice is checked when its halves have been run."""
+        return bool(outcome.hits) and (outcome.complete or self.first) and not self.done()
+
+    def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
+        """Take note of checked solutions, and give those that `on_solution` should hear of."""
+        return ()
+
+    def conclusion(self) -> Result | Exception | None:
+        """What the search ends with, if it is over."""
+        return None
 
     @property
-    def wants_work(self) -> bool:
-        if self.first:
-            return bool(self.todo) and not self.checking and self.unsettled < SURE * self.expected
-        return bool(self.todo) and self.checking < 4
+    def exhausted(self) -> bool:
+        return not self.todo and not self.unsettled
 
-    def take(self, program: Program, hashes: float) -> Slice:
-        """The next slice: about `hashes` large, or less if that is sure to solve or fill the hit buffer."""
+
+class _One(Search[Solution]):
+    def __init__(self, job: Job, areas: Sequence[Area], priority: float) -> None:
+        super().__init__(job, areas, priority)
+        self.expected = min(self.expected, job.expected)
+        self._found: Solution | None = None
+
+    def conclusion(self) -> Solution | Exception | None:
+        if self._found or not self.exhausted:
+            return self._found
+        return NoSolution("no nonce in the range solves")
+
+
+class First(_One):
+    """Any one solution, sought from a random nonce on."""
+
+    first = True
+
+    def __init__(self, job: Job, area: Area, priority: float) -> None:
+        # Each group of rows is searched whole before the next, so only the first starts at random.
+        band, later = area.split_rows(_ROWS_TOGETHER)
+        before, after = band.split_nonces(int.from_bytes(os.urandom(9)) % (area.nonces or 1))
+        super().__init__(job, [after, before, later], priority)
+
+    def wants_work(self, running: float = 0) -> bool:
+        """A further slice would be hashed for nothing, and delay the answer, if one that runs solves."""
+        likely_solved = running * SURE >= self.job.expected or self.unsettled >= SURE * self.job.expected
+        return bool(self.todo) and not self.checks and not likely_solved
+
+    def _useful(self, capacity: Capacity) -> tuple[float, float]:
+        """Lanes that have one nonce each are done sooner than one lane with many rows."""
+        return SURE * self.job.expected, SURE * self.job.expected / capacity.lanes
+
+    def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
+        self._found = self._found or found[0]
+        return ()
+
+
+class Lowest(_One):
+    """The solution with the lowest row, and in it the lowest nonce."""
+
+    def __init__(self, job: Job, area: Area, priority: float) -> None:
+        super().__init__(job, [area], priority)
+        self._width, self._lowest = area.nonces, list[Solution]()
+
+    def wants_work(self, running: float = 0) -> bool:
+        return super().wants_work() and self.unsettled < SURE * self.job.expected
+
+    def _useful(self, capacity: Capacity) -> tuple[float, float]:
+        """Rows that are searched together must all be finished, so take no more than it is likely to need."""
+        return 2 * self.job.expected, self.job.expected / self._width / 4
+
+    def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
+        self._lowest = [min([*self._lowest, *found])]
+        return ()
+
+    def conclusion(self) -> Solution | Exception | None:
+        for row, nonce, *_ in self._lowest:
+            lower = []
+            for area in self.todo:
+                earlier_rows, rest = area.split_rows(max(0, row - area.row))
+                own_row = rest.split_rows(1 if rest.row == row else 0)[0]
+                lower += [own_row.split_nonces(max(0, nonce - area.nonce))[0], earlier_rows]
+            self.todo = [area for area in lower if area.size]
+            self._found = self._lowest[0] if self.exhausted else None
+        return super().conclusion()
+
+
+class Every(Search[list[Solution]]):
+    """Every solution, exactly once."""
+
+    def __init__(self, job: Job, area: Area, priority: float) -> None:
+        super().__init__(job, [area], priority)
+        self._found: list[Solution] = []
+
+    def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
+        if not self.on_solution:
+            self._found += found
+        return found
+
+    def conclusion(self) -> list[Solution] | None:
+        return sorted(self._found) if self.exhausted else None
+
+
+class Best(Search[list[Solution]]):
+    """The best solution. Each improvement tightens the test of the slices that follow."""
+
+    def __init__(self, job: Job, area: Area, priority: float) -> None:
+        if job.test.rank(bytes(job.puzzle.digest_size)) is None:
+            raise ValueError("no solution is the best by this condition: add AtMost, AtLeast or a Score")
+        super().__init__(job, [area], priority)
+
+    def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
+        def order(solution: Solution) -> tuple[Any, int, int]:
+            return self.test.rank(solution.digest), solution.nonce, solution.row
+
+        before, self.best = self.best, min([*found, self.best or found[0]], key=order)
+        if before and order(before)[0] == order(self.best)[0]:
+            return ()
+        self.test = self.test.tightened(self.best.digest)
+        return [self.best]
+
+    def conclusion(self) -> list[Solution] | None:
+        return ([self.best] if self.best else []) if self.exhausted else None
+
+    def _timed_out(self, error: TimeoutError) -> list[Solution]:
+        return [self.best] if self.best else super()._timed_out(error)
+
+
+class Trial(Search[Outcome]):
+    """One slice for one program, which need not have proved itself. It ends with the unchecked outcome."""
+
+    def __init__(self, job: Job, area: Area, test: Criterion, program: Program, cost: Cost) -> None:
+        super().__init__(job, [area])
+        self.test, self.pinned, self.cost = test, program, cost
+
+    def take(self, capacity: Capacity, hashes: float) -> Portion:
         area = self.todo.pop()
-        bound = self.job.puzzle.deciding_word(self.target)
-        useful = (SURE if area.first else HIT_CAPACITY // 4) * (1 << 32) / (bound + 1)
-        rows = min(area.rows, program.max_rows, max(1, int(useful)))
-        if area.first:  # Lanes that have one nonce each are done sooner than one lane with many rows.
-            rows = min(rows, max(1, int(useful / program.lanes)))
-        nonces = max(1, round(hashes / rows / program.lanes)) * program.lanes
-        # A memory-hard batch takes as long with idle lanes as with full ones.
-        least = min(program.lanes, HIT_CAPACITY // 2) if self.job.pad_rows else 1
-        nonces = min(nonces, max(least, int(useful / rows)), program.max_nonces)
-        nonces = min(nonces, area.nonces, (1 << 32) - area.nonce % (1 << 32))
-        if rows < area.rows:
-            self.todo.append(area._replace(row=area.row + rows, rows=area.rows - rows))
-        if nonces < area.nonces:
-            self.todo.append(Area(area.row, rows, area.nonce + nonces, area.nonces - nonces, area.first))
-        if (fewer := max(1, round(hashes / nonces))) <= rows // 2:  # Even one nonce for each lane takes long.
-            self.todo.append(Area(area.row + fewer, rows - fewer, area.nonce, nonces, area.first))
-            rows = fewer
-        self.unsettled += rows * nonces
-        return slice_of(self.job, Area(area.row, rows, area.nonce, nonces, area.first), bound)
+        return Portion(self, area, self.test, area.slice(self.job, self.test.data))
 
-    def give_back(self, piece: Slice, had_hits: bool = False) -> None:
-        """A slice that ended at a false candidate is rerun to its end; one that overflowed, in halves."""
-        area = Area(piece.row, piece.rows, piece.nonce, piece.nonces, piece.first and not had_hits)
-        if had_hits and not piece.first and (half := area.nonces // 2):
-            self.todo.append(area._replace(nonce=area.nonce + half, nonces=area.nonces - half))
-            area = area._replace(nonces=half)
-        self.todo.append(area)
+
+class Warming(Search[None]):
+    """It has no work and never ends by itself, but devices load and tune its program."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, [])
+
+
+class Filler(Search[None]):
+    """Work without hits, for timing a program while no other search uses the device."""
+
+    def __init__(self, job: Job, program: Program, cost: Cost) -> None:
+        super().__init__(job, [Area(0, job.rows, 0, job.puzzle.nonces)], -math.inf)
+        self.pinned, self.cost = program, cost
+
+    def _useful(self, capacity: Capacity) -> tuple[float, float]:
+        return math.inf, capacity.rows
+
+    def take(self, capacity: Capacity, hashes: float) -> Portion:
+        self.todo = self.todo or [Area(0, self.job.rows, 0, self.job.puzzle.nonces)]
+        portion = super().take(capacity, hashes)
+        return portion._replace(slice=portion.slice._replace(condition=bytes(len(self.test.data))))
+
+    def wants_work(self, running: float = 0) -> bool:
+        return True
+
+    def wants_check(self, outcome: Outcome) -> bool:
+        return False

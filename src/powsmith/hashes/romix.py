@@ -2,10 +2,21 @@
 
 from collections.abc import Sequence
 
-from powsmith.compiler.scratchpad import Scratchpad
+from powsmith.compiler.scratchpad import Effort, Scratchpad
 from powsmith.compiler.team import gather, spread
 from powsmith.compiler.words import Word, select, u32
 from powsmith.hashes.mixes import Mix
+
+_LOCKSTEP_GAP = 2  # Up to this gap, all lanes take the same steps.
+_CATCH_UP_COST = 1.3  # A step that can also catch up has more instructions.
+
+
+def _effort(gap: int, lanes: int) -> Effort:
+    if gap <= _LOCKSTEP_GAP:
+        return Effort(1 + gap, 1, in_step=True)
+    reads = (gap + 1) / 2
+    # Lanes that run side by side all wait whenever one of them loads.
+    return Effort(1 + reads * _CATCH_UP_COST, reads * (1 - (1 - 1 / reads) ** lanes), in_step=False)
 
 
 def _xor(a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
@@ -14,6 +25,7 @@ def _xor(a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
 
 def romix(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> list[Word]:
     """Throughout, each 64 bytes stand as the mix's square, and are spread over the lane's team."""
+    pad.effort = _effort
     places = [start + place for start in range(0, len(block), 16) for place in mix.layout]
     mixed = _romix(mix, spread([block[place] for place in places], pad.team), n, pad)
     by_place = dict(zip(places, gather(mixed, pad.team), strict=True))
@@ -62,6 +74,6 @@ def _romix(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> list[Wo
         return [*x, *v, select(arrived, 0, ahead + 1), left + mask]
 
     x = pad.sweep(lambda i, _: i < n, fill, block)
-    if gap <= pad.LOCKSTEP_GAP:
+    if gap <= _LOCKSTEP_GAP:
         return pad.sweep(lambda i, _: i < n, read, x)
     return pad.sweep(lambda _, state: state[-1] != 0, read_or_catch_up, [*x, *x, u32(0), n])[:size]

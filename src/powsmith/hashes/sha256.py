@@ -4,44 +4,24 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
-from powsmith.compiler import native
+from powsmith.compiler import choices
 from powsmith.compiler.interpreter import on_ints
 from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word, lookup, u32, u64
+from powsmith.hashes import sha256_x86
 from powsmith.hashes.constants import prime_roots
+from powsmith.hashes.sha256_rounds import K, next_word, one_round
+
+__all__ = ["K", "next_word", "one_round"]  # Beside what is defined here.
 
 BLOCK = 64
 IV = prime_roots(8, degree=2, bits=32)
-K = prime_roots(64, degree=3, bits=32)
-
-
-def sigma0(x: Word) -> Word:
-    return x.rotr(7) ^ x.rotr(18) ^ x >> 3
-
-
-def sigma1(x: Word) -> Word:
-    return x.rotr(17) ^ x.rotr(19) ^ x >> 10
-
-
-def next_word(w: Sequence[Word]) -> Word:
-    """Section 6.2.2, step 1: the word of the schedule that follows these."""
-    return sigma1(w[-2]) + w[-7] + sigma0(w[-15]) + w[-16]
-
-
-def one_round(state: Sequence[Word], constant_and_word: Word) -> list[Word]:
-    """Section 6.2.2, step 3. Ch and Maj are in their forms of three operations."""
-    a, b, c, d, e, f, g, h = state
-    t1 = h + constant_and_word + (g ^ (e & (f ^ g))) + (e.rotr(6) ^ e.rotr(11) ^ e.rotr(25))
-    t2 = (b ^ ((a ^ b) & (b ^ c))) + (a.rotr(2) ^ a.rotr(13) ^ a.rotr(22))
-    return [t1 + t2, a, b, c, d + t1, e, f, g]
 
 
 def compress(state: Sequence[Word], block: Sequence[Word], rolled: bool = False) -> list[Word]:
     """Section 6.2.2. A `rolled` one is half the code, for kernels that hold many and spend little in them."""
-    if native.available("sha") and not rolled:
-        from powsmith.hashes import sha256_x86
-
+    if choices.available("sha") and not rolled:
         return sha256_x86.compress(state, block)
 
     def later_round(t: Word, carried: list[Word]) -> list[Word]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from powsmith.compiler.native import Instruction, add_quads, as_quad
 from powsmith.compiler.words import Word, u32
-from powsmith.hashes.sha256 import K, one_round, sigma0, sigma1
+from powsmith.hashes.sha256_rounds import K, one_round, sigma0, sigma1
 
 Quad = Sequence[Word]
 

@@ -1,17 +1,17 @@
 """Keeps the engine busy with the current work, and hands solutions back to whoever offered it.
 
 Two searches are always queued, one behind the other, so a device passes from one to the next without
-waiting for Python. New work goes in front. The searches it displaces are cancelled at once if their shares
-are worthless, and otherwise left behind it, so that launches that are under way still count.
+waiting for Python. New work cancels them at once if their shares are worthless. Otherwise the launches that
+are under way still count.
 """
 
 import asyncio
-import contextlib
 import functools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from powsmith.engine import Engine, Search
+from powsmith.engine.bridge import Bridge
 from powsmith.mining import headers
 from powsmith.mining.ledger import Claim, Ledger
 from powsmith.mining.work import Share, Work
@@ -36,28 +36,23 @@ def search_shape(work: Work) -> tuple[int, int]:
 class Dispatcher:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._loop = asyncio.get_running_loop()
+        self._queue, self._bridge = engine.queue(), Bridge()
         self._wake = asyncio.Event()
         self._ledger = Ledger()
         self._work: Work | None = None
         self._claims: Iterator[Claim] | None = None  # None once the work is used up.
         self._queued: list[Search[list[Solution]]] = []
-        self._displaced: list[Search[list[Solution]]] = []
-        self._priority = 0
         self._warmed: set[Puzzle] = set()
 
     def assign(self, work: Work | None) -> None:
         """Mine this work from now on. None stops the mining."""
         self._work = work
-        self._priority += 2**64  # Each search then goes one lower than the one before.
         self._claims = None if work is None else self._ledger.claims(work, search_shape(work)[1])
-        ended = []
+        self._queued = []
         if work is None or work.clean:
-            ended, self._displaced, self._queued = self._displaced + self._queued, [], []
-        elif self._queued:
-            ended, self._displaced, self._queued = self._displaced, self._queued, []
-        for search in ended:
-            search.cancel()
+            self._queue.cancel()
+        else:
+            self._queue.wind_down()
         self._wake.set()
 
     async def run(self) -> None:
@@ -86,20 +81,14 @@ class Dispatcher:
         if job.puzzle not in self._warmed:
             self._warmed.add(job.puzzle)
             self._engine.warming(job)  # If its failure matters, the searches fail with it too.
-        self._priority -= 1
-        search = self._engine.scan(
+        search = self._queue.scan(
             job,
             nonces=claim.nonces,
             rows=range(search_shape(work)[0]),
-            priority=self._priority,
-            on_solution=functools.partial(self._from_engine, _submit, work, claim),
+            on_solution=functools.partial(self._bridge.soon, _submit, work, claim),
         )
         self._queued.append(search)
-        search.add_done_callback(lambda _: self._from_engine(self._wake.set))
-
-    def _from_engine(self, callback: Callable[..., None], *arguments: object) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed, and a last slice has only now ended.
-            self._loop.call_soon_threadsafe(callback, *arguments)
+        self._bridge.when_ended(search, self._wake.set)
 
 
 def _submit(work: Work, claim: Claim, solution: Solution) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ def temperature(pci: str | None) -> float | None:
         return None
     try:
         card = nvml.nvmlDeviceGetHandleByPciBusId(pci)
+        # Older drivers lack the first call, and the second is due to be removed.
+        with suppress(AttributeError, nvml.NVMLError):
+            return float(nvml.nvmlDeviceGetTemperatureV(card, nvml.NVML_TEMPERATURE_GPU))
         return float(nvml.nvmlDeviceGetTemperature(card, nvml.NVML_TEMPERATURE_GPU))
     except nvml.NVMLError:
         return None

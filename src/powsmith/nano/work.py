@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from powsmith.nano.difficulty import number, threshold
 from powsmith.nano.roots import ZERO, ZERO_ADVICE, Root, root_of, usable_root
-from powsmith.puzzles import Solution
+from powsmith.puzzles import Job, Solution
 from powsmith.puzzles import nano as puzzle
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ def generate(
 
     After `timeout` seconds, raise `TimeoutError`. That and Ctrl-C both stop the search.
     """
-    return _text(_start(root, difficulty, network, timeout, device, threads).wait(timeout).nonce)
+    job = _job(root, difficulty, network, timeout)
+    return _text(_engine(device, threads).find(job, timeout).nonce)
 
 
 async def generate_async(
@@ -62,14 +63,9 @@ async def generate_async(
     if str(device) not in _opened:  # Importing a back end would hold the loop for a tenth of a second.
         await asyncio.to_thread(_engine, device, threads)
         _opened.add(str(device))
-    search = _start(root, difficulty, network, timeout, device, threads)
-    try:
-        if not search.done():
-            async with asyncio.timeout(timeout):
-                await asyncio.wrap_future(search)
-    finally:
-        search.cancel()
-    return _text(search.result().nonce)
+    job = _job(root, difficulty, network, timeout)
+    async with asyncio.timeout(timeout):
+        return _text((await _engine(device, threads).solve(job)).nonce)
 
 
 def generate_many(
@@ -94,17 +90,11 @@ def generate_many(
 
 
 def _in_order(engine: "Engine", roots: Iterator[Root], target: int, timeout: float | None) -> Iterator[str]:
-    # The oldest search runs at the usual priority and the rest only fill its gaps. Were all equal, they
-    # would share the devices, and the first answer would take as long as half the window.
+    queue, failure = engine.queue(), None
     window: deque[Search[Solution]] = deque()
-    failure = None
 
     def next_work() -> str:
-        solution = window[0].wait(timeout)
-        window.popleft()
-        if window:
-            window[0].priority = 0
-        return _text(solution.nonce)
+        return _text(window.popleft().wait(timeout).nonce)
 
     try:
         while True:
@@ -115,14 +105,13 @@ def _in_order(engine: "Engine", roots: Iterator[Root], target: int, timeout: flo
             except ValueError as error:
                 failure = error
                 break
-            window.append(engine.solve(job, priority=-1 if window else 0))
+            window.append(queue.solve(job))
             while window and (window[0].done() or len(window) == WINDOW):
                 yield next_work()
         while window:
             yield next_work()
     finally:
-        for search in window:
-            search.cancel()
+        queue.cancel()
     if failure:
         raise failure
 
@@ -134,17 +123,10 @@ def _value(source: Root, work: str | int) -> int:
     return puzzle.value(root, number(work, "work"))
 
 
-def _start(
-    root: Root,
-    difficulty: str | int,
-    network: str,
-    timeout: float | None,
-    device: Devices,
-    threads: int | None,
-) -> "Search[Solution]":
+def _job(root: Root, difficulty: str | int, network: str, timeout: float | None) -> Job:
     job = puzzle.job(usable_root(root), threshold(difficulty, network))
     _check_timeout(timeout)
-    return _engine(device, threads).solve(job)
+    return job
 
 
 def _check_timeout(timeout: float | None) -> None:

@@ -117,7 +117,7 @@ def _check_sizes(puzzle: Puzzle, data: bytes, table: Sequence[bytes]) -> None:
 
 def _reads_further(puzzle: Puzzle) -> bool:
     """Whether its hash calls `data_at`."""
-    return given(DATA_END).node in puzzle.trace(digest=True).nodes
+    return given(DATA_END).node in puzzle.trace().nodes
 
 
 def _own(place: str, name: str) -> Algorithm:

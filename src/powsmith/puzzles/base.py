@@ -1,15 +1,20 @@
 """A puzzle is compiled once; a job gives it data and a target."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
-from powsmith.compiler import native
-from powsmith.compiler.graph import LANE, STEP
+from powsmith.compiler.choices import SLICING, Choices, choosing
+from powsmith.compiler.graph import LANE, Fault, Node
 from powsmith.compiler.kernel import (
+    CONDITION,
     DATA,
     DATA_END,
     NONCE,
     NONCE_HIGH,
+    PAD_ROWS,
     ROW,
     ROW_DATA,
     Kernel,
@@ -18,8 +23,10 @@ from powsmith.compiler.kernel import (
 )
 from powsmith.compiler.message import Bytes, Order, is_little
 from powsmith.compiler.scratchpad import Scratchpad
-from powsmith.compiler.words import Word, join, select, u32
+from powsmith.compiler.words import Word, checked, join, select, u32
 from powsmith.errors import PuzzleError
+from powsmith.puzzles.conditions import Condition
+from powsmith.puzzles.criteria import Bound, Criterion, Kind
 
 
 class Attempt:
@@ -37,16 +44,12 @@ class Attempt:
     def data_at(self, word: Word | int, size: int) -> Bytes:
         """`size` bytes from byte `4 * word` of the job's data, which may go on past `data`."""
         word, length = u32(word), given(DATA_END) - given(DATA)
-        # A stray index must give a wrong hash, which the host can explain, and not a crash.
         inside = (word < length) & (length - word >= -(-size // 4))
-        return fetch_bytes(given(DATA) + select(inside, word, 0), size)
+        return fetch_bytes(given(DATA) + checked(select(inside, word, 0), inside, Fault.DATA), size)
 
 
 class Puzzle:
-    """A digest solves if, read as a number in `order`, it is at most the target (or at least: `higher_wins`).
-
-    A puzzle holds nothing of any job, and it is all that a device needs to build a kernel.
-    """
+    """How an attempt becomes a digest, which is a number in `order`. It holds nothing of any job."""
 
     def __init__(
         self,
@@ -60,6 +63,10 @@ class Puzzle:
         higher_wins: bool = False,
         row_size: int = 0,
     ) -> None:
+        if not all(
+            isinstance(size, int) and size >= 0 for size in (data_size, digest_size, row_size, nonces)
+        ):
+            raise PuzzleError("a puzzle's sizes and its number of nonces must be ints of 0 or more")
         if not 4 <= digest_size <= 64 or row_size % 4 or not 0 < nonces <= 1 << 64:
             raise PuzzleError(
                 "a puzzle needs a digest of 4 to 64 bytes, rows of whole words, 1 to 2^64 nonces"
@@ -69,70 +76,59 @@ class Puzzle:
         self.order: Order = order
         self.data_size, self.digest_size, self.row_size = data_size, digest_size, row_size
         self.higher_wins = higher_wins
-        self.needs_pad = False  # Known once it has been traced.
 
     def __repr__(self) -> str:
         return f"<Puzzle {self.name}>"
 
-    def trace(
-        self,
-        gap: int = 1,
-        team: int = 1,
-        digest: bool = False,
-        features: frozenset[str] = frozenset(),
-    ) -> Kernel:
-        """The graph of the deciding word (the top 32 bits of `score`), or of the whole digest."""
-        with native.using(features):
-            try:
-                result = self.hash(Attempt(self, pad := Scratchpad(gap, team)))
-            except PuzzleError:
-                raise
-            except Exception as error:  # It must not count against the device that asked for the kernel.
-                raise PuzzleError(
-                    f"the hash of {self.name} raised {type(error).__name__}: {error}. It runs on traced "
-                    "values, not ints and bytes: use words, Bytes.of() and the hashes of powsmith.api"
-                ) from error
-        self.needs_pad = bool(pad.row_words)
+    def _digest(self, pad: Scratchpad) -> list[Word]:
+        try:
+            result = self.hash(Attempt(self, pad))
+        except (PuzzleError, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # It must not count against the device that asked for the kernel.
+            raise PuzzleError(
+                f"the hash of {self.name} raised {type(error).__name__}: {error}. It runs on traced "
+                "values, not ints and bytes: use words, Bytes.of() and the hashes of powsmith.api"
+            ) from error
         if not isinstance(result, Bytes) or len(result) != self.digest_size:
             raise PuzzleError(
                 f"the hash of {self.name} must return Bytes of digest_size ({self.digest_size}): "
                 "make them with Bytes.of(words, order), or set digest_size"
             )
-        if digest:
-            return Kernel(
-                [word.node for word in (result + bytes(-len(result) % 4)).words(32, "little")], True
-            )
-        [word] = (result[:4] if self.order == "big" else result[-4:]).words(32, self.order)
-        if self.nonces > 1 and not word.node.stage & LANE:
-            raise PuzzleError(
-                f"the top 32 bits of {self.name} never change: put attempt.nonce in the message"
-            )
-        kernel = Kernel([(~word if self.higher_wins else word).node])
-        if word.node.stage & STEP and kernel.sweeps:
-            raise PuzzleError("a hash with a scratchpad cannot use rows: put the row's data in the job")
-        return kernel
+        return (result + bytes(-len(result) % 4)).words(32, "little")
 
-    def interpret(self, data: bytes, row_data: bytes, row: int, nonce: int) -> bytes:
-        """The digest by the interpreter: slow, and the definition of what the hash function means."""
-        from powsmith.compiler.interpreter import interpret
+    def trace(
+        self,
+        kind: Kind | None = None,
+        pad: Scratchpad | None = None,
+        choices: Choices | None = None,
+        share: int = 0,
+    ) -> Kernel:
+        """The verified graph of a kind of condition's tests, or with none, of the whole digest.
 
-        memory = row_data + data + bytes(-len(data) % 4)
-        inputs = {
-            NONCE: nonce & 0xFFFFFFFF,
-            NONCE_HIGH: nonce >> 32,
-            ROW: row,
-            ROW_DATA: 0,
-            DATA: len(row_data) // 4,
-            DATA_END: 0xFFFFFFFF,
-        }
-        try:
-            words = interpret(self.trace(digest=True).outputs, inputs, memoryview(memory).cast("I"))
-        except IndexError:
-            raise PuzzleError(
-                f"the hash of {self.name} reads past the job's {len(data)} bytes of data: "
-                "data_at() counts in words of 4 bytes, so check its index and the loop's count"
-            ) from None
-        return b"".join(word.to_bytes(4, "little") for word in words)[: self.digest_size]
+        With a `share`, the hash is sliced by bits.
+        """
+        from powsmith.compiler.passes import slicing
+        from powsmith.compiler.verifier import verify
+
+        choices = choices or Choices()
+        with choosing(choices):
+            words = self._digest(pad or Scratchpad())
+        roots = [word.node for word in words]
+        verify(roots)
+        if kind is None:
+            return Kernel(roots, digest=True)
+        if self.nonces > 1 and not any(root.stage & LANE for root in roots):
+            raise PuzzleError(f"the digest of {self.name} never changes: put attempt.nonce in the message")
+        if slicing.can_slice(roots):
+            choices.offered.add(SLICING)
+        digests = slicing.sliced(words, share) if share else [words]
+        tests = [kind.trace(Bytes.of(d, "little")[: self.digest_size], given(CONDITION)) for d in digests]
+        # A filter on a word that never changes would let everything through.
+        filters = [hot if hot.node.stage & LANE else exact for hot, exact in tests]
+        outputs = [reduce(or_, filters).node, *(exact.node for _, exact in tests)]
+        verify(outputs)
+        return Kernel(outputs, sliced=bool(share), offered=frozenset(choices.offered))
 
     def zero_bits(self, bits: int) -> int:
         """The target for digests that start with this many zero bits (with `higher_wins`, one bits)."""
@@ -144,30 +140,29 @@ class Puzzle:
         """A digest's or target's value turned so that lower is better."""
         return (1 << 8 * self.digest_size) - 1 - value if self.higher_wins else value
 
-    def deciding_word(self, value: int) -> int:
-        return self.score(value) >> 8 * self.digest_size - 32
-
 
 class Solution(NamedTuple):
     row: int
     nonce: int
     digest: bytes
-    value: int  # The digest as the number that is compared with the target.
+    value: int  # The digest as a number, in the puzzle's order.
 
 
 class Job:
-    """`data` and `table` (the rows' data, end to end) go to devices. `check` stays on the host.
+    """`data`, `table` (the rows' data, end to end) and the target go to devices.
 
-    `check(row, nonce)` gives the digest by independent means, such as `hashlib`. Without one, the engine
-    uses the CPU back end. `pad_rows` is the scratchpad's size. A job too slow for a device's self-test
-    names a small `rehearsal` of the same puzzle, whose `known` nonce and digest anchor the CPU back end.
+    The target is a `Condition`, or a number that the digest must not exceed (with `higher_wins`, must reach).
+    `check` stays on the host. `check(row, nonce)` gives the digest by independent means, such as `hashlib`.
+    Without one, the engine uses the CPU back end. `pad_rows` is the scratchpad's size. A job too slow for a
+    device's self-test names a small `rehearsal` of the same puzzle, whose `known` nonce and digest anchor
+    the CPU back end.
     """
 
     def __init__(
         self,
         puzzle: Puzzle,
         data: bytes,
-        target: int,
+        target: int | Condition,
         check: Callable[[int, int], bytes] | None = None,
         *,
         rows: int = 1,
@@ -176,9 +171,12 @@ class Job:
         rehearsal: "Job | None" = None,
         known: tuple[int, bytes] | None = None,
     ) -> None:
-        values = 1 << 8 * puzzle.digest_size
-        if not isinstance(target, int) or not 0 <= target < values:
-            raise ValueError(f"the target must be a number of {8 * puzzle.digest_size} bits")
+        if isinstance(target, Condition):
+            self.test: Criterion = target.fitted(puzzle.digest_size, puzzle.order)
+        else:
+            self.test = Bound(target, puzzle.digest_size, puzzle.order, puzzle.higher_wins)
+        if not isinstance(pad_rows, int) or not 0 <= pad_rows < 1 << 32:
+            raise PuzzleError(f"pad_rows must be a number below 2^32, not {pad_rows!a}")
         if not isinstance(data, bytes | bytearray) or not isinstance(table, bytes | bytearray):
             raise PuzzleError("a job's data and table must be bytes: use str.encode() or int.to_bytes()")
         if len(data) < puzzle.data_size or len(table) != rows * puzzle.row_size or not 0 < rows <= 1 << 32:
@@ -192,4 +190,24 @@ class Job:
         self.pad_rows: int = pad_rows
         self.data, self.target, self.check, self.rows, self.table = data, target, check, rows, table
         self.rehearsal, self.known = rehearsal, known
-        self.expected = values / (puzzle.score(target) + 1)  # The mean number of hashes for each solution.
+        self.expected = 1 / self.test.probability if self.test.probability else math.inf  # Hashes for each.
+
+    def row_data(self, row: int, rows: int = 1) -> bytes:
+        return self.table[row * self.puzzle.row_size : (row + rows) * self.puzzle.row_size]
+
+    def interpret(
+        self, roots: Sequence[Node], row: int = 0, nonce: int = 0, allowance: float = math.inf
+    ) -> list[int]:
+        """Nodes of the puzzle's graph by the interpreter: slow, and the definition of what they mean."""
+        from powsmith.compiler.interpreter import interpret
+
+        row_data, data = self.row_data(row), self.data + bytes(-len(self.data) % 4)
+        inputs = {NONCE: nonce & 0xFFFFFFFF, NONCE_HIGH: nonce >> 32, ROW: row, PAD_ROWS: self.pad_rows}
+        inputs |= {DATA: 0, DATA_END: len(data) // 4, ROW_DATA: len(data) // 4}
+        inputs[CONDITION] = len(data + row_data) // 4
+        return interpret(roots, inputs, memoryview(data + row_data + self.test.data).cast("I"), allowance)
+
+    def interpreted(self, row: int, nonce: int, allowance: float = math.inf) -> bytes:
+        """The digest by the interpreter."""
+        words = self.interpret(self.puzzle.trace().outputs, row, nonce, allowance)
+        return b"".join(word.to_bytes(4, "little") for word in words)[: self.puzzle.digest_size]

@@ -5,14 +5,13 @@ import json
 
 from powsmith import __version__
 from powsmith.compiler import layout
-from powsmith.compiler.render import render
-from powsmith.compiler.render.clike import Shape
-from powsmith.compiler.render.wgsl import PAIRS, WgslWriter
+from powsmith.compiler.targets.portable import WgslTarget
+from powsmith.compiler.targets.wasm import WasmTarget
 from powsmith.hashes.blake2b import blake2b
+from powsmith.kernels.artifact import Artifact
+from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import Puzzle, nano
-from powsmith.web.wasm import compile_module
 
-_SHAPE = Shape(threads=64)
 # The end of an address is this hash of its key.
 _CHECKSUM = Puzzle("checksum", lambda attempt: blake2b(attempt.data, size=5), data_size=32, digest_size=5)
 
@@ -25,18 +24,22 @@ def _known_answer() -> dict[str, object]:
     return {"root": list(root), "count": count} | {name: hex(number) for name, number in numbers.items()}
 
 
+def _built(recipe: Recipe) -> Artifact:
+    return recipe.build(recipe.forms()[0])
+
+
 def _kernels() -> dict[str, object]:
-    search, digest = nano.PUZZLE.trace(), nano.PUZZLE.trace(digest=True)
+    kind = nano.job(bytes(32), 0).test.kind
     modules = {
-        "WASM_SIMD": compile_module(search, simd=True),
-        "WASM_SCALAR": compile_module(search, simd=False),
-        "WASM_DIGEST": compile_module(digest, simd=False),
-        "WASM_CHECKSUM": compile_module(_CHECKSUM.trace(digest=True), simd=False),
+        "WASM_SIMD": Recipe(nano.PUZZLE, kind, WasmTarget(simd=True)),
+        "WASM_SCALAR": Recipe(nano.PUZZLE, kind, WasmTarget(simd=False)),
+        "WASM_DIGEST": Recipe(nano.PUZZLE, None, WasmTarget(simd=False)),
+        "WASM_CHECKSUM": Recipe(_CHECKSUM, None, WasmTarget(simd=False)),
     }
-    shader = render(search, PAIRS, WgslWriter(_SHAPE)).text
-    return {name: base64.b64encode(code).decode() for name, code in modules.items()} | {
-        "WORKGROUP": _SHAPE.threads,
-        "WGSL": "\n".join(line.strip() for line in shader.splitlines()),
+    shader = _built(Recipe(nano.PUZZLE, kind, WgslTarget(int64=False, threads=64)))
+    return {name: base64.b64encode(_built(recipe).code).decode() for name, recipe in modules.items()} | {
+        "WORKGROUP": shader.threads,
+        "WGSL": "\n".join(line.strip() for line in shader.code.decode().splitlines()),
     }
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
 import math
 import secrets
@@ -10,6 +9,7 @@ import time
 from typing import NamedTuple
 
 from powsmith.engine import Engine, Search
+from powsmith.engine.bridge import Bridge, result_of
 from powsmith.puzzles import Solution
 from powsmith.puzzles import webcash as puzzle
 from powsmith.webcash import protocol
@@ -50,7 +50,7 @@ class Miner:
         self._engine, self.settler = engine, settler
         self._server, self._journal = settler.server, settler.journal
         self._attempts: list[_Attempt] = []
-        self._priorities = itertools.count(0, -1)
+        self._queue = engine.queue()
         self._wake = settler.progress
         self._server.on_target = self._wake.set
         self._target: Target | None = None
@@ -97,7 +97,7 @@ class Miner:
     async def _hash(self) -> None:
         self.paused = "starting the devices"
         sample = puzzle.stamped(protocol.opening(Token(1, "0"), Token(1, "1"), 64), int(time.time()), 64)
-        await asyncio.wrap_future(self._engine.warming(sample))
+        await result_of(self._engine.warming(sample))
         try:
             while True:
                 self._wake.clear()
@@ -164,14 +164,9 @@ class Miner:
         # The subsidy is the server's. On a random secret it uses no depth, and no recovery can claim it.
         opening = protocol.opening(keep, Token(target.subsidy, secrets.token_hex(32)), target.bits)
         job = puzzle.stamped(opening, now, target.bits)
-        search = self._engine.solve(job, priority=next(self._priorities))
-        asyncio.wrap_future(search).add_done_callback(self._search_ended)
+        search = self._queue.solve(job)
+        Bridge().when_ended(search, self._wake.set)
         return _Attempt(depth, keep, target, now, opening, search)
-
-    def _search_ended(self, search: asyncio.Future[Solution]) -> None:
-        if not search.cancelled():
-            search.exception()  # `_save_solutions` raises it; asyncio need not log it too.
-            self._wake.set()
 
     def _pause(self, reason: str) -> None:
         # Behind a slow server, hashing stops and starts with every report.

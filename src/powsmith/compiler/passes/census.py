@@ -11,9 +11,11 @@ _FREE = (Op.LOW, Op.HIGH, Op.JOIN)
 
 
 def _count(roots: Sequence[Node], stages: int) -> Counter[Op]:
-    """Operations that depend on all of `stages`. A loop's body counts once."""
+    """The filter's operations that depend on all of `stages`. A loop's body counts once."""
     early = {node for node in ordered(roots) if node.stage <= OUTSIDE_LOOPS and ~node.stage & stages}
-    return Counter(node.op for node in ordered(roots, early) if node.op in MEANING and node.op not in _FREE)
+    return Counter(
+        node.op for node in ordered(roots[:1], early) if node.op in MEANING and node.op not in _FREE
+    )
 
 
 def census(roots: Sequence[Node], machine: Machine) -> Iterator[tuple[str, Counter[Op]]]:

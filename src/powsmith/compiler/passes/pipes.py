@@ -88,8 +88,8 @@ def _shift_right(x: Word, distance: int, plus: Word) -> Word:
 
 
 def _hot(roots: Sequence[Node]) -> list[Node]:
-    """The nodes that the kernel spends its time in."""
-    nodes = ordered(roots)
+    """The nodes that the kernel spends its time in. The first root is its filter."""
+    nodes = ordered(roots[:1])
     bodies = [node for sweep in nodes if sweep.op is Op.SWEEP for node in loop_parts(sweep)[2]]
     if bodies:
         return ordered(bodies, {node for node in nodes if node.stage <= OUTSIDE_LOOPS})

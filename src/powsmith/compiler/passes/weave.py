@@ -4,6 +4,8 @@ Such side lanes are scalar: they run on the integer units, or on special instruc
 what is near in the code, so their operations are spread evenly between those of the vector.
 """
 
+from collections.abc import Sequence
+
 from powsmith.compiler.graph import LANE, STEP, Node, Op, ordered
 from powsmith.compiler.kernel import NONCE
 from powsmith.compiler.passes.rewrite import rebuilt, share
@@ -16,16 +18,17 @@ def side_nonce(side: int) -> tuple[str, int]:
     return NONCE, side
 
 
-def _progress(root: Node) -> dict[Node, float]:
-    """For each node, the share of the innermost stage's work that comes before it."""
-    inner, done, before = LANE | root.stage & STEP, 0, {}
-    for node in ordered([root]):
+def _progress(roots: Sequence[Node]) -> dict[Node, float]:
+    """For each node, the share of the filter's innermost work that comes before it. The test comes last."""
+    inner, done, before = LANE | roots[0].stage & STEP, 0, {}
+    for node in ordered(roots[:1]):
         before[node] = done
         done += node.stage & inner == inner
+    before |= dict.fromkeys(ordered(roots, before), done)
     return {node: count / (done or 1) for node, count in before.items()}
 
 
-def weave(main: Node, side: Node, sides: int) -> list[Node]:
+def weave(main: Sequence[Node], side: Sequence[Node], sides: int) -> list[Node]:
     """The roots: `main`, then `sides` copies of `side`, each with a nonce of its own."""
     waves = next(count for count in range(1, sides + 1) if sides <= count * _MOST_AT_ONCE)
     timeline: list[tuple[float, int, Node]] = [(time, -1, node) for node, time in _progress(main).items()]
@@ -37,4 +40,5 @@ def weave(main: Node, side: Node, sides: int) -> list[Node]:
             new[copy, node] = Node(Op.INPUT, 32, (), side_nonce(copy), LANE)
         else:
             new[copy, node] = rebuilt(node, [new[copy, arg] for arg in node.args])
-    return share([new[-1, main], *(new[copy, side] for copy in range(sides))])
+    copies = [(-1, main), *((copy, side) for copy in range(sides))]
+    return share([new[copy, root] for copy, roots in copies for root in roots])

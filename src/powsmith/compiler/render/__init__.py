@@ -1,7 +1,5 @@
 """One renderer for each target."""
 
-from typing import NamedTuple
-
 from powsmith.compiler.frame import write_search
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.passes import Machine, optimise
@@ -10,22 +8,15 @@ from powsmith.compiler.resumable import write_resumable_search
 from powsmith.compiler.writer import Writer
 
 
-class Source(NamedTuple):
-    text: str
-    max_rows: int  # Of one task.
-    state_words: int  # That each lane keeps between launches.
-
-
 def render(
     kernel: Kernel, machine: Machine, writer: Writer, side: Kernel | None = None, sides: int = 0
-) -> Source:
+) -> None:
     """Optimise the hash for the machine and write the search around it.
 
     On a CPU, that many `sides` may run beside the vector, each hashing as `side` does.
     """
     outputs = optimise(kernel.outputs, machine)
     if side and sides:
-        outputs = weave(outputs[0], optimise(side.outputs, machine._replace(ternary=False))[0], sides)
-    kernel = Kernel(outputs, kernel.digest)
+        outputs = weave(outputs, optimise(side.outputs, machine._replace(ternary=False)), sides)
+    kernel = Kernel(outputs, kernel.digest, kernel.sliced, sides)
     (write_resumable_search if kernel.sweeps else write_search)(writer, kernel)
-    return Source(writer.source(), writer.max_rows if kernel.has_rows else 1, writer.state_words)

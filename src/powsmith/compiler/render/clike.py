@@ -65,7 +65,7 @@ class CLikeWriter(Writer):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape, self.interleave = shape, shape.interleave
+        self.shape, self.threads, self.interleave = shape, shape.threads, shape.interleave
         self.inputs[ONE] = Value(ONE, 32)
         self._depth = 1
 

@@ -5,18 +5,11 @@ The entry point is `search(tasks, results, state, pad, one)`: four addresses and
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from math import gcd
 
 from powsmith.compiler.graph import Node, Op
-from powsmith.compiler.kernel import Kernel
-from powsmith.compiler.passes import Machine
 from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.words import Word
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
-
-NVIDIA = Machine(
-    wide=False, ternary=True, rotate_add=True, multiplier_pipe=True, dot_load=0.75, dot_halves=True
-)
 
 # d is the result, b and u its type as bits and as a number, i the immediate.
 _INSTRUCTIONS = {
@@ -52,22 +45,13 @@ def _quads(values: Sequence[Value]) -> list[str]:
     return ["{" + ", ".join(v.text for v in values[k : k + 4]) + "}" for k in range(0, len(values), 4)]
 
 
-def usual_occupancy(kernel: Kernel) -> int:
-    """Threads that a multiprocessor should hold. The fewer, the more registers each may have."""
-    if kernel.sweeps:
-        return 384 if kernel.team == 1 else 640
-    return 1024 if kernel.bits == 64 else 512
-
-
 class PtxWriter(Writer):
     interleave = 32
 
-    def __init__(self, kernel: Kernel, occupancy: int | None = None) -> None:
+    def __init__(self, threads: int, blocks: int) -> None:
+        """A multiprocessor should hold that many `blocks` of that many `threads`."""
         super().__init__()
-        occupancy = occupancy or usual_occupancy(kernel)
-        # Blocks of one warp spread a scratchpad's few lanes evenly.
-        self.threads = 32 if kernel.sweeps else gcd(occupancy, 256)
-        self._blocks = occupancy // self.threads
+        self.threads, self._blocks = threads, blocks
         self.inputs[ONE] = Value("%one", 32)
         self._exits: list[str] = []
         self._exchange_words = 0
@@ -147,8 +131,7 @@ class PtxWriter(Writer):
         return Value(names.get(which, "%lane"), 32)
 
     def any_lane(self, condition: Word) -> Word:
-        """Only with a scratchpad do a warp's lanes keep in step, to move their rows together."""
-        if not self.row_words:
+        if not self.in_step:
             return condition
         return self.word(self.let(1, "vote.sync.any.pred", self.value(condition).text, _WARP))
 

@@ -9,13 +9,9 @@ from collections.abc import Iterator
 
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.layout import Header, Status
-from powsmith.compiler.passes import Machine
 from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect, Shape
 from powsmith.compiler.writer import Value
-
-# Standard WGSL has no 64-bit integers. wgpu adds them, with the feature "shader-int64".
-PAIRS = Machine(wide=False, wide_add=False)
 
 WGSL = Dialect(
     operations=OPERATIONS
@@ -37,17 +33,11 @@ WGSL = Dialect(
     barrier="workgroupBarrier();",
 )
 
-_CONSTANTS = "// Its bytes: "
 # Once a thread has used up its allowance of iterations, lavapipe ends every loop after one, without a word.
 _PROBE = f"""\
   var probe = 0u;
   loop {{ probe += 1u; if (probe > min(tasks[{Header.TASKS}], 1u)) {{ break; }} }}
   if (probe < 2u) {{ atomicStore(&results[{Status.CUT_SHORT}], 1u); }}"""
-
-
-def constants(source: str) -> bytes:
-    """What to bind as `constants`. Drivers copy a table that is written in the source for every thread."""
-    return bytes.fromhex(source.partition(_CONSTANTS)[2].partition("\n")[0])
 
 
 class WgslWriter(CLikeWriter):
@@ -56,14 +46,14 @@ class WgslWriter(CLikeWriter):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self._multiplies_by_one = False
-        self._constants = b""
         self._starts: dict[str, int] = {}
 
     def _look_up(self, node: Node, index: Value) -> Value:
+        """From a buffer, since drivers copy a table that is written in the source for every thread."""
         name, words = self.table(node), node.bits // 32
         if name not in self._starts:
-            self._starts[name] = len(self._constants) // 4
-            self._constants += b"".join(entry.to_bytes(4 * words, "little") for entry in node.imm)
+            self._starts[name] = len(self.bound_tables) // 4
+            self.bound_tables += b"".join(entry.to_bytes(4 * words, "little") for entry in node.imm)
         parts = [f"constants[{index.text} * {words}u + {self._starts[name] + k}u]" for k in range(words)]
         return self.let(node.bits, WGSL.operations[Op.JOIN].format(*parts) if words == 2 else parts[0])
 
@@ -107,9 +97,9 @@ class WgslWriter(CLikeWriter):
                 yield f"@group(1) @binding({2 + k}) var<storage, read_write> pad{k}: array<vec4<u32>>;"
         if self.row_table_words:
             yield f"var<workgroup> rows: array<vec4<u32>, {self.row_table_words // 4}>;"
-        if self._constants:
+        if self.bound_tables:
             yield "@group(1) @binding(0) var<storage, read> constants: array<u32>;"
-            yield _CONSTANTS + self._constants.hex(" ", 4)
+            yield "// Its bytes: " + self.bound_tables.hex(" ", 4)
 
     def source(self) -> str:
         return "\n".join(

@@ -7,11 +7,13 @@ and signal through CPython's portable locks, which need no GIL, from a few lines
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
+from functools import cache as once
 
-from powsmith.compiler.render import Source
-from powsmith.devices import cache
-from powsmith.devices.cpu import jit
+from powsmith.compiler.assembler import compile_object, host
+from powsmith.devices.cpu.code import Code
+from powsmith.kernels import cache
 
+Call = tuple[int, int, int, int, int]  # A kernel's address, and its four arguments.
 SLOTS = 2  # Launches in flight.
 # A worker's order for each slot, in pointer-sized words.
 _GO, _KERNEL, _TASKS, _RESULTS, _STATE, _PAD, _LEFT, _DONE, _ORDER_WORDS = range(9)
@@ -68,15 +70,14 @@ def _taken_lock() -> int:
     return lock
 
 
+@once
+def _worker_code() -> Code:
+    return Code(cache.remembered((_WORKER, host()), lambda: compile_object(_WORKER, host())), "work")
+
+
 class Pool:
     def __init__(self, threads: int) -> None:
-        processor = jit.host()
-        code, _ = cache.built(
-            ("worker", processor),
-            lambda: Source(_WORKER, 0, 0),
-            lambda text: jit.compile_object(text, processor),
-        )
-        work = ctypes.CFUNCTYPE(None, _pointer, _pointer, _pointer)(jit.load(code, "work"))
+        work = ctypes.CFUNCTYPE(None, _pointer, _pointer, _pointer)(_worker_code().address)
         self._left = [ctypes.c_int32() for _ in range(SLOTS)]
         self._done = [_taken_lock() for _ in range(SLOTS)]
         self._orders = [(ctypes.c_size_t * _ORDER_WORDS * SLOTS)() for _ in range(threads)]
@@ -91,7 +92,7 @@ class Pool:
         for thread in self._threads:
             thread.start()
 
-    def start(self, calls: Sequence[tuple[int, int, int, int, int]]) -> Callable[[], None]:
+    def start(self, calls: Sequence[Call]) -> Callable[[], None]:
         """Give workers a kernel and its four arguments each. The result sleeps until all have returned."""
         slot, self._slot = self._slot, (self._slot + 1) % SLOTS
         self._left[slot].value = len(self._orders)

@@ -9,14 +9,12 @@ from typing import Any
 import wgpu
 from wgpu.backends.wgpu_native import ffi, lib
 
-from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.layout import Status
-from powsmith.compiler.passes import Machine
-from powsmith.compiler.render.wgsl import WgslWriter, constants
+from powsmith.compiler.targets.portable import WgslTarget
 from powsmith.devices import cards, host
-from powsmith.devices.board import Board
 from powsmith.devices.portable import PortableDevice, Slot, Traits
 from powsmith.errors import DeviceError, NotEnoughMemory
+from powsmith.kernels.artifact import Artifact
 
 _BACKENDS = ("Vulkan", "Metal", "D3D12")  # The best first. OpenGL follows.
 _INT64 = "shader-int64"
@@ -102,11 +100,11 @@ class _Slot(Slot):
         request = {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": _on_mapped}
         self._request = ffi.new("WGPUBufferMapCallbackInfo *", request | {"userdata1": self._handle})
 
-    def start(self, executable: Any, groups: int, threads: int, board: Board) -> None:
-        (pipeline, memory), queue, size = executable, self._gpu.queue, len(board.results)
+    def start(self, executable: Any, groups: int, threads: int, tasks: bytearray, results: bytearray) -> None:
+        (pipeline, memory), queue, size = executable, self._gpu.queue, len(results)
         with _failures():
-            queue.write_buffer(self._tasks, 0, board.tasks)
-            queue.write_buffer(self._results, 0, board.results)
+            queue.write_buffer(self._tasks, 0, tasks)
+            queue.write_buffer(self._results, 0, results)
             encoder = self._gpu.create_command_encoder()
             work = encoder.begin_compute_pass()
             work.set_pipeline(pipeline)
@@ -119,25 +117,26 @@ class _Slot(Slot):
         _mapped.pop(self._key, None)
         lib.wgpuBufferMapAsync(self._handle, lib.WGPUMapMode_Read, 0, size, self._request[0])
 
-    def collect(self, board: Board) -> bool:
+    def collect(self, results: bytearray) -> bool:
         if self._key not in _mapped:
             lib.wgpuDevicePoll(self._gpu._internal, False, ffi.NULL)
-        failure, size = _mapped.pop(self._key, None), len(board.results)
+        failure, size = _mapped.pop(self._key, None), len(results)
         if failure is None:
             return False
         if failure:
             raise DeviceError(f"its results cannot be read: {failure}")
         with _failures():  # A lost device drops its buffers. This then raises, where reading would abort.
             self._gpu.queue.write_buffer(self._tasks, 0, bytes(4))
-        board.results[:] = ffi.buffer(lib.wgpuBufferGetConstMappedRange(self._handle, 0, size), size)
+        results[:] = ffi.buffer(lib.wgpuBufferGetConstMappedRange(self._handle, 0, size), size)
         lib.wgpuBufferUnmap(self._handle)
-        if board.results[4 * Status.CUT_SHORT]:
+        if results[4 * Status.CUT_SHORT]:
             raise DeviceError("its driver ended a loop early: one hash has too many iterations for it")
         return True
 
 
 class DirectDevice(PortableDevice):
-    writer = WgslWriter
+    target: WgslTarget
+    seconds = 0.025  # Each launch costs the host a millisecond.
 
     def __init__(self, adapter: Any) -> None:
         super().__init__()
@@ -151,33 +150,32 @@ class DirectDevice(PortableDevice):
         alike = [card.pci for card in known if card.name == info["device"]]
         self.pci = alike[0] if len(alike) == 1 else None
         shares_memory = info["adapter_type"] != "DiscreteGPU" and not known
+        self.identity = f"{self.description} {info['description']} {wgpu.__version__}"
+        self.iterations = 65535 if "llvmpipe" in info["device"] else None
         self.traits = Traits(
-            identity=f"{self.description} {info['description']} {wgpu.__version__}",
-            threads=min(
-                limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
-            ),
             groups=limits["max-compute-workgroups-per-dimension"],
             buffer_bytes=min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 31),
             buffers=min(limits["max-storage-buffers-per-shader-stage"] - 5, 96),
             cores=8 * host.cores() if self.software else 1024 if shares_memory else 4096,
             unit=8 if self.software else cards.warp(self.vendor),
             shares_memory=shares_memory,
+        )
+        self.target = WgslTarget(
             int64=_wants_int64() and _INT64 in adapter.features,
-            iterations=65535 if "llvmpipe" in info["device"] else None,
+            threads=min(
+                limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
+            ),
+            warp=self.traits.unit,
+            software=self.software,
+            nvidia=self.vendor == cards.NVIDIA,
         )
 
     def open(self) -> None:
         if self._gpu is None:
-            self._gpu = self._adapter.request_device_sync(required_features=[_INT64] * self.traits.int64)
+            self._gpu = self._adapter.request_device_sync(
+                required_features=[_INT64] if self.target.int64 else []
+            )
             self._board_layout = _layout(self._gpu, ["read-only-storage", "storage", "uniform"])
-
-    def machines(self, kernel: Kernel) -> list[Machine]:
-        forms = super().machines(kernel)
-        if self.vendor == cards.NVIDIA and kernel.bits == 64:
-            # Enough for the shifts that take one dot product. Without carries, there are more additions.
-            load = 0.53 if self.traits.int64 else 1.08
-            forms.append(Machine(wide=False, wide_add=self.traits.int64, dot_load=load))
-        return forms
 
     def free_memory(self, asked: int | None) -> int:
         return min(super().free_memory(asked), asked or _MOST_USEFUL)
@@ -193,16 +191,16 @@ class DirectDevice(PortableDevice):
         buffer.destroy()
         lib.wgpuDevicePoll(self._gpu._internal, False, ffi.NULL)  # Which is when the memory is given back.
 
-    def build(self, text: str, buffers: Sequence[Any]) -> Any:
-        gpu = self._gpu
+    def build(self, artifact: Artifact, memory: Sequence[Any]) -> Any:
+        gpu, text = self._gpu, artifact.code.decode()
         with _failures():
-            tables = gpu.create_buffer_with_data(data=constants(text) or bytes(4), usage=_USE.STORAGE)
-            layout = _layout(gpu, ["read-only-storage", *["storage"] * len(buffers)])
+            tables = gpu.create_buffer_with_data(data=artifact.tables or bytes(4), usage=_USE.STORAGE)
+            layout = _layout(gpu, ["read-only-storage", *["storage"] * len(memory)])
             pipeline = gpu.create_compute_pipeline(
                 layout=gpu.create_pipeline_layout(bind_group_layouts=[self._board_layout, layout]),
                 compute={"module": gpu.create_shader_module(code=text), "entry_point": "search"},
             )
-            return pipeline, _bind(gpu, layout, [tables, *buffers])
+            return pipeline, _bind(gpu, layout, [tables, *memory])
 
     def slot(self, size: int) -> Slot:
         with _failures():

@@ -9,12 +9,12 @@ Everything here runs on the event loop's thread.
 
 import asyncio
 import logging
-import threading
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from powsmith.engine import Engine, Search
+from powsmith.engine.bridge import Bridge
 from powsmith.errors import PowsmithError
 from powsmith.nano.difficulty import NETWORKS
 from powsmith.nano.server.cache import Cache
@@ -53,7 +53,7 @@ class Scheduler:
     def __init__(self, engine: Engine, limits: Limits, cache: Cache, store: Store) -> None:
         self._engine, self._cache, self._store = engine, cache, store
         self._limits = limits
-        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self._loop, self._bridge = asyncio.get_running_loop(), Bridge()
         self._callers: dict[bytes, dict[int, set[asyncio.Future[int]]]] = {}  # By root, then by threshold.
         self._precaches: dict[bytes, _Precache] = {}
         self._running: dict[bytes, _Running] = {}
@@ -193,25 +193,14 @@ class Scheduler:
             self._start(root, threshold, priority)
 
     def _start(self, root: bytes, threshold: int, priority: int) -> None:
-        def ended(_: object) -> None:
-            if search.cancelled():
-                return
-            if threading.get_ident() == self._thread:  # Finds are checked here; failures come from elsewhere.
-                self._settle(root, search)
-            else:
-                self._loop.call_soon_threadsafe(self._settle, root, search)
-
         try:
-            job, soon = puzzle.job(root, threshold), self._loop.call_soon_threadsafe
-            search = self._engine.solve(job, priority=priority, check_on=soon)
+            job = puzzle.job(root, threshold)
+            search = self._engine.solve(job, priority=priority, check_on=self._bridge.check_on)
         except PowsmithError as error:
             self._fail(root, error)
             return
         self._running[root] = _Running(threshold, search)
-        if search.done():
-            self._settle(root, search)
-        else:
-            search.add_done_callback(ended)
+        self._bridge.when_ended(search, self._settle, root, search)
 
     def _settle(self, root: bytes, search: Search[Solution]) -> None:
         running = self._running.get(root)

@@ -126,7 +126,9 @@ class Prefix:
 
     def _hash(self, message: bytes) -> bytes:
         return (
-            self._check(message) if self._check else self._alone(len(message)).interpret(message, b"", 0, 0)
+            self._check(message)
+            if self._check
+            else Job(self._alone(len(message)), message, 0).interpreted(0, 0)
         )
 
     def verify(self, nonce: int, bits: int) -> bool:

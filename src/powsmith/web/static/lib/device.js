@@ -5,7 +5,7 @@
 // Only promises and messages drive it: a hidden tab gets few timers and no animation frames.
 
 import { KNOWN } from "./generated.js";
-import { MOST_NONCES, checker, decidingWord, hits, pack } from "./launch.js";
+import { MOST_NONCES, checker, hits, pack } from "./launch.js";
 
 const DEPTH = 2; // Launches in a queue, so that it has the next one while this thread is busy.
 const LEAST_NONCES = 4096;
@@ -107,7 +107,7 @@ class Device {
       const work = start + BigInt(offset);
       const value = this.#value(job.root, work);
       // A hit may fall short in its low 32 bits, which kernels do not compute. In the others it may not.
-      if (offset >= count || decidingWord(value) > decidingWord(job.threshold)) {
+      if (offset >= count || value < job.threshold) {
         throw new Unfit(`${this.#backEnd.describe()} gave a wrong result`);
       }
       return { work, value };

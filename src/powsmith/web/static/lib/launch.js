@@ -3,17 +3,15 @@
 import { HEADER_WORDS, Header, STATUS_WORDS, Status, TASK_WORDS, Task, WASM_DIGEST } from "./generated.js";
 import { instantiate } from "./instance.js";
 
-const CAPACITY = 8; // Hits that a launch can report. One solution is enough, but some hits are near misses.
+const CAPACITY = 8; // Hits that a launch can report. One is enough.
 const ROOT = HEADER_WORDS + TASK_WORDS;
+const CONDITION = ROOT + 8;
 
-export const TASKS_WORDS = ROOT + 8;
+export const TASKS_WORDS = CONDITION + 2;
 export const RESULT_WORDS = STATUS_WORDS + 2 * CAPACITY;
 export const MOST_NONCES = 2 ** 31;
 
 export const fromBase64 = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-
-/** Kernels compare only a value's top 32 bits, inverted so that lower is better. */
-export const decidingWord = (value) => ~Number(value >> 32n) >>> 0;
 
 /** A search of `count` nonces that ends at the first hit. They must not cross a multiple of 2^32. */
 export function pack(root, threshold, start, count) {
@@ -21,7 +19,8 @@ export function pack(root, threshold, start, count) {
   tasks[Header.TASKS] = 1;
   const task = tasks.subarray(HEADER_WORDS);
   task[Task.FIRST] = task[Task.ROWS] = 1;
-  task[Task.BOUND] = decidingWord(threshold);
+  task[Task.CONDITION] = CONDITION;
+  tasks.set([~Number(threshold >> 32n), ~Number(threshold & 0xffffffffn)], CONDITION); // A lower bound is inverted.
   task[Task.NONCE_LOW] = Number(start & 0xffffffffn);
   task[Task.NONCE_HIGH] = Number(start >> 32n);
   task[Task.COUNT] = count;

@@ -1,12 +1,11 @@
 """Kernels as WebAssembly modules. LLVM's object file needs no linker: it imports its memory and stack."""
 
+from powsmith.compiler.assembler import Processor, compile_object
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.kernel import Kernel
-from powsmith.compiler.passes import Machine
-from powsmith.compiler.render import render
 from powsmith.compiler.render.llvm import LlvmWriter, vector_type
-from powsmith.compiler.writer import Value
-from powsmith.devices.cpu import jit
+from powsmith.compiler.targets import Form, Target
+from powsmith.compiler.writer import Value, Writer
 
 _EXPORTED = '"wasm-export-name"="search"'
 
@@ -35,10 +34,20 @@ class _SimdWriter(LlvmWriter):
         return value._replace(text=whole)
 
 
-def compile_module(kernel: Kernel, simd: bool) -> bytes:
-    """With `simd`, one 128-bit vector at a time: a second stream would spill the 16 registers of x86."""
-    writer = (
-        _SimdWriter(128 // kernel.bits, attributes=_EXPORTED) if simd else LlvmWriter(1, attributes=_EXPORTED)
-    )
-    processor = jit.Processor("wasm32-unknown-unknown", "mvp", "+simd128" if simd else "")
-    return jit.compile_object(render(kernel, Machine(), writer).text, processor)
+class WasmTarget(Target):
+    def __init__(self, simd: bool) -> None:
+        self.simd = simd
+
+    def forms(self, kernel: Kernel) -> list[Form]:
+        """One 128-bit vector at a time: a second stream would spill the 16 registers of x86."""
+        return [Form()]
+
+    def writer(self, kernel: Kernel, form: Form) -> Writer:
+        if self.simd:
+            return _SimdWriter(128 // kernel.bits, attributes=_EXPORTED)
+        return LlvmWriter(1, attributes=_EXPORTED)
+
+    def assemble(self, text: str, form: Form) -> bytes:
+        return compile_object(
+            text, Processor("wasm32-unknown-unknown", "mvp", "+simd128" if self.simd else "")
+        )

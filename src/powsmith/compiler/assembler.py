@@ -1,18 +1,13 @@
 """Machine code from LLVM IR, through llvmlite."""
 
-import ctypes
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from powsmith.compiler.passes import Machine
-from powsmith.devices.cpu import LLVM_BUSY
+from powsmith.compiler.llvm_lock import LLVM_BUSY
 
 _WITHOUT = {
     "native": (),
@@ -43,10 +38,6 @@ class Processor(NamedTuple):
         narrow = "SSE2" if self.triple.startswith("x86") else "NEON" if "64-" in self.triple else "SIMD"
         return {512: "AVX-512", 256: "AVX2", 128: narrow}[self.vector_bits]
 
-    @property
-    def machine(self) -> Machine:
-        return Machine(ternary="avx512f" in self.flags)
-
 
 def host() -> Processor:
     """This CPU, or a narrower one if POWSMITH_CPU says `avx2+sha`, `avx2` or `sse2`."""
@@ -71,7 +62,7 @@ def _host(level: str) -> Processor:
     return Processor(triple, llvm.get_host_cpu_name(), ",".join(sorted(flags)))
 
 
-def _target_machine(processor: Processor) -> "llvm.TargetMachine":
+def target_machine(processor: Processor) -> "llvm.TargetMachine":
     native = processor.triple == llvm.get_process_triple()
     if native:
         llvm.initialize_native_target()
@@ -79,7 +70,7 @@ def _target_machine(processor: Processor) -> "llvm.TargetMachine":
     else:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-    # The JIT's default code model gives every constant a 64-bit address in a register. `load` keeps an
+    # The JIT's default code model gives every constant a 64-bit address in a register. Our driver keeps an
     # object's code and constants together, so x86 can reach them from the instruction pointer.
     model = {"reloc": "pic", "codemodel": "small"} if processor.triple.startswith("x86") else {}
     # The JIT loads only ELF reliably, and llvmlite asks for that on Windows only with the default code model.
@@ -93,17 +84,14 @@ def _target_machine(processor: Processor) -> "llvm.TargetMachine":
     )
 
 
-@contextmanager
-def _locked() -> Iterator[None]:
-    """For whole functions, since freeing their variables calls LLVM too."""
-    with LLVM_BUSY:
-        yield
-
-
-@_locked()
 def compile_object(text: str, processor: Processor, keep_order: bool = False) -> bytes:
+    with LLVM_BUSY:
+        return _compile(text, processor, keep_order)
+
+
+def _compile(text: str, processor: Processor, keep_order: bool) -> bytes:
     """Only variables are promoted before code generation: LLVM's own regrouping would undo ours."""
-    machine = _target_machine(processor)
+    machine = target_machine(processor)
     context = llvm.create_context()
     module = llvm.parse_assembly(text + _ROOM * processor.triple.startswith("x86"), context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -119,18 +107,3 @@ def compile_object(text: str, processor: Processor, keep_order: bool = False) ->
         llvm.set_option("powsmith", "-enable-misched=1")
     module.close()
     return code
-
-
-@cache
-@_locked()
-def load(code: bytes, function: str) -> int:
-    """The address of a function in an object file. It is never unloaded: a thread may be in it at exit."""
-    if sys.platform == "win32":  # There, a function with a large frame calls this to touch it page by page.
-        llvm.add_symbol("__chkstk", ctypes.cast(ctypes.WinDLL("ntdll")["__chkstk"], ctypes.c_void_p).value)
-    # LLVM's own memory manager maps each section apart, perhaps with gigabytes of scratchpad between them.
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()), use_lmm=True)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    address: int = engine.get_function_address(function)
-    engine.detach()
-    return address

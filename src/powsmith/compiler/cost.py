@@ -1,0 +1,62 @@
+"""What a hash costs, in operations. A loop may be counted by the job's data, so each job has its own cost."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from powsmith.compiler.graph import LANE, OUTSIDE_LOOPS, Node, Op, loop_bit, loop_parts, ordered
+from powsmith.errors import PuzzleError
+
+MAX_OPERATIONS = 1 << 30  # A launch cannot pause within these, and they take about a second.
+
+
+class Cost(NamedTuple):
+    operations: int  # For each hash.
+    iterations: int  # Of all loops, on the way to one hash.
+
+
+class _Loop(NamedTuple):
+    trips: Node | None  # None for a sweep, which can pause after each step.
+    per_hash: bool
+    operations: int
+    inner: "list[_Loop]"
+
+
+def _loops(nodes: Sequence[Node], level: int) -> list[_Loop]:
+    loops = []
+    for loop in (node for node in nodes if node.op in (Op.LOOP, Op.SWEEP) and node.imm[0] == level):
+        count, _, following, effects = loop_parts(loop)
+        outside = {node for node in nodes if node.stage < loop_bit(level)}
+        body = ordered([*following, *effects], outside)
+        own = sum(node.stage < loop_bit(level + 1) for node in body)
+        trips = count if loop.op is Op.LOOP else None
+        loops.append(_Loop(trips, bool(level or loop.stage & LANE), own, _loops(body, level + 1)))
+    return loops
+
+
+class CostModel:
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._straight = 1 + sum(bool(node.stage & LANE) and node.stage <= OUTSIDE_LOOPS for node in nodes)
+        # A loop that does not depend on the one around it is computed outside of that.
+        free = [node for node in nodes if node.op in (Op.LOOP, Op.SWEEP) and node.stage <= OUTSIDE_LOOPS]
+        self._loops = [loop for level in {n.imm[0] for n in free} for loop in _loops(ordered(free), level)]
+
+    def of(self, evaluate: Callable[[Node], int]) -> Cost:
+        """`evaluate` gives a count's value for one job."""
+        operations, iterations = self._straight, 1
+        for loop in self._loops:
+            cost = _cost(loop, evaluate)
+            operations += cost.operations if loop.per_hash else 0
+            iterations += cost.iterations
+        return Cost(operations, iterations)
+
+
+def _cost(loop: _Loop, evaluate: Callable[[Node], int]) -> Cost:
+    inner = [_cost(each, evaluate) for each in loop.inner]
+    trips = 1 if loop.trips is None else loop.trips.imm if loop.trips.op is Op.CONST else evaluate(loop.trips)
+    operations = trips * (1 + loop.operations + sum(cost.operations for cost in inner))
+    if operations > MAX_OPERATIONS:
+        raise PuzzleError(
+            f"one hash would take {operations:,} operations, and the limit is {MAX_OPERATIONS:,}: "
+            "check the count that repeat() is given, and its byte order"
+        )
+    return Cost(operations, (trips + 1) * (1 + sum(cost.iterations for cost in inner)))

@@ -1,0 +1,47 @@
+"""CPUs, through LLVM."""
+
+from powsmith.compiler.assembler import Processor, compile_object
+from powsmith.compiler.graph import LANE
+from powsmith.compiler.kernel import Kernel
+from powsmith.compiler.passes import Machine
+from powsmith.compiler.render.llvm import LlvmWriter
+from powsmith.compiler.targets import Form, Target
+from powsmith.compiler.writer import Writer
+
+AVX512 = Processor("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx2,+avx512f")
+
+
+class CpuTarget(Target):
+    def __init__(self, processor: Processor) -> None:
+        self.processor = processor
+
+    @property
+    def features(self) -> frozenset[str]:  # type: ignore[override]
+        return self.processor.flags
+
+    def forms(self, kernel: Kernel) -> list[Form]:
+        machine = Machine(ternary="avx512f" in self.features)
+        one = Form(machine._replace(keeps_order=self._width(kernel, 1) > 1))
+        if kernel.sweeps or kernel.digest:
+            return [one]
+        forms = [one, one._replace(vectors=2)]
+        if any(check.stage & LANE for check in kernel.checks):  # Side lanes may run past the last nonce.
+            return forms
+        if kernel.offered & self.features:
+            return [*forms, *(Form(machine, vectors=0, sides=lanes - 1) for lanes in (3, 4, 6))]
+        return [*forms, one._replace(sides=1)]
+
+    def variations(self, kernel: Kernel, best: Form) -> list[Form]:
+        """If a second vector won, the vector units were waiting for results, and may still be."""
+        return [best._replace(vectors=3)] if best.vectors == 2 else []
+
+    def _width(self, kernel: Kernel, vectors: int) -> int:
+        if kernel.digest:  # One hash, with the least delay.
+            return kernel.team
+        return max(1, vectors * self.processor.vector_bits // kernel.bits)
+
+    def writer(self, kernel: Kernel, form: Form) -> Writer:
+        return LlvmWriter(self._width(kernel, form.vectors), form.streaming)
+
+    def assemble(self, text: str, form: Form) -> bytes:
+        return compile_object(text, self.processor, form.machine.keeps_order)

@@ -1,0 +1,37 @@
+"""NVIDIA's GPUs, through PTX."""
+
+from math import gcd
+
+from powsmith.compiler.kernel import Kernel
+from powsmith.compiler.passes import Machine
+from powsmith.compiler.render.ptx import PtxWriter
+from powsmith.compiler.targets import Form, Target
+from powsmith.compiler.writer import Writer
+
+ONE_PIPE = Machine(wide=False, ternary=True, rotate_add=True, dot_halves=True)
+TWO_PIPES = ONE_PIPE._replace(multiplier_pipe=True, dot_load=0.75)
+_WARP = 32
+_FEWER_BLOCKS = dict.fromkeys((75, 86, 87, 88), 16)  # That a multiprocessor holds. The others hold 24 or 32.
+
+
+class PtxTarget(Target):
+    def __init__(self, capability: int = 90) -> None:
+        """`capability` is 75 for sm_75."""
+        self.capability = capability
+
+    def forms(self, kernel: Kernel) -> list[Form]:
+        """The fewer threads a multiprocessor holds, the more registers each may have."""
+        # Before Volta, a multiplication is three instructions.
+        machines = [TWO_PIPES, TWO_PIPES._replace(dot_load=0.92), ONE_PIPE]
+        machines = machines if self.capability >= 70 else [ONE_PIPE]
+        if kernel.sweeps:
+            return [Form(machines[0], 384) if kernel.team == 1 else Form(ONE_PIPE, 640)]
+        return [Form(machine, 1024 if kernel.bits == 64 else 512) for machine in machines]
+
+    def variations(self, kernel: Kernel, best: Form) -> list[Form]:
+        return [best._replace(threads=640 if kernel.bits == 32 else 512)]
+
+    def writer(self, kernel: Kernel, form: Form) -> Writer:
+        # Blocks of one warp spread a scratchpad's few lanes evenly.
+        threads = _WARP if kernel.sweeps else gcd(form.threads, 256)
+        return PtxWriter(threads, min(form.threads // threads, _FEWER_BLOCKS.get(self.capability, 24)))

@@ -1,0 +1,82 @@
+"""Rectangles of rows and nonces, and how slices are cut from them."""
+
+from typing import NamedTuple
+
+from powsmith.kernels.board import Slice
+from powsmith.puzzles import Job
+
+
+class Area(NamedTuple):
+    row: int
+    rows: int
+    nonce: int
+    nonces: int
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.nonces
+
+    @classmethod
+    def of(cls, job: Job, rows: range | None, nonces: range | None) -> "Area":
+        """What a caller asks for. By default, all that the job has."""
+        if not isinstance(job, Job):
+            raise ValueError(f"a search takes a Job(puzzle, data, target), not a {type(job).__name__}")
+        return cls(*_span("rows", rows, job.rows), *_span("nonces", nonces, job.puzzle.nonces))
+
+    def split_rows(self, rows: int) -> tuple["Area", "Area"]:
+        rows = min(rows, self.rows)
+        rest = Area(self.row + rows, self.rows - rows, self.nonce, self.nonces)
+        return Area(self.row, rows, self.nonce, self.nonces), rest
+
+    def split_nonces(self, nonces: int) -> tuple["Area", "Area"]:
+        nonces = min(nonces, self.nonces)
+        rest = Area(self.row, self.rows, self.nonce + nonces, self.nonces - nonces)
+        return Area(self.row, self.rows, self.nonce, nonces), rest
+
+    @property
+    def nonces_before_carry(self) -> int:
+        """A slice never crosses a multiple of 2^32."""
+        return (1 << 32) - self.nonce % (1 << 32)
+
+    def slice(self, job: Job, condition: bytes, first: bool = False) -> Slice:
+        return Slice(job.data, job.row_data(self.row, self.rows), condition, job.pad_rows, first, *self)
+
+
+def _span(name: str, chosen: range | None, count: int) -> tuple[int, int]:
+    if chosen is None:
+        return 0, count
+    if not isinstance(chosen, range):
+        raise ValueError(f"the {name} must be a range, such as range(1000), not a {type(chosen).__name__}")
+    if not 0 <= chosen.start <= chosen.stop <= count or chosen.step != 1:
+        raise ValueError(
+            f"the {name} must be consecutive and within 0 to {count - 1}, "
+            f"not {chosen.start} to {chosen.stop - 1}"
+        )
+    return chosen.start, chosen.stop - chosen.start
+
+
+class Wish(NamedTuple):
+    """The size that a slice should have."""
+
+    hashes: float  # That fill the launch.
+    useful: float  # More hashes than these are sure to solve, or to fill the hit buffer.
+    lanes: int
+    least_nonces: int
+    most_nonces: int
+    most_rows: int
+
+
+def cut(area: Area, wish: Wish) -> tuple[Area, list[Area]]:
+    """A slice from the area's start, and the rest in the order of searching. Together they are the area."""
+    band, later_rows = area.split_rows(max(1, int(min(wish.most_rows, wish.useful))))
+    filling = max(1, round(wish.hashes / band.rows / wish.lanes)) * wish.lanes
+    useful = max(wish.least_nonces, wish.useful / band.rows)
+    block, later_nonces = band.split_nonces(
+        int(min(filling, useful, wish.most_nonces, area.nonces_before_carry))
+    )
+    # Even one nonce for each lane may take too long. Then fewer rows are taken, and at last fewer lanes.
+    fitting_rows = max(1, round(wish.hashes / block.nonces))
+    strip, put_off = block.split_rows(fitting_rows if 2 * fitting_rows <= block.rows else block.rows)
+    too_slow = strip.size > 8 * wish.hashes
+    taken, idle = strip.split_nonces(max(wish.least_nonces, int(wish.hashes)) if too_slow else strip.nonces)
+    return taken, [part for part in (idle, put_off, later_nonces, later_rows) if part.size]

@@ -1,0 +1,111 @@
+"""The calls that start searches, which an engine and its queues have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from powsmith.engine.areas import Area
+from powsmith.engine.search import Best, Every, First, Lowest, Search
+from powsmith.puzzles import Job, Solution
+
+Result = TypeVar("Result")
+
+
+def _for_one(
+    job: Job, nonces: range | None, rows: range | None, priority: float, lowest: bool
+) -> Search[Solution]:
+    return (Lowest if lowest else First)(job, Area.of(job, rows, nonces), priority)
+
+
+def _for_all(
+    job: Job,
+    nonces: range | None,
+    rows: range | None,
+    priority: float,
+    on_solution: Callable[[Solution], Any] | None,
+    best_only: bool,
+) -> Search[list[Solution]]:
+    search = (Best if best_only else Every)(job, Area.of(job, rows, nonces), priority)
+    search.on_solution = on_solution
+    return search
+
+
+class Calls(ABC):
+    @abstractmethod
+    def submit(self, search: Search[Any]) -> None: ...
+
+    def _started(self, search: Search[Result]) -> Search[Result]:
+        try:
+            self.submit(search)
+            return search
+        except BaseException:  # The caller will never have it to cancel.
+            search.cancel()
+            raise
+
+    def _awaited(self, search: Search[Result], timeout: float | None) -> Result:
+        try:
+            self.submit(search)
+            return search.wait(timeout)
+        finally:
+            search.cancel()
+
+    def solve(
+        self,
+        job: Job,
+        *,
+        nonces: range | None = None,
+        rows: range | None = None,
+        priority: float = 0,
+        lowest: bool = False,
+        check_on: Callable[[Callable[[], None]], object] | None = None,
+    ) -> Search[Solution]:
+        """Any one solution, sought from a random nonce on, or the `lowest`. It may end with NoSolution.
+
+        Given an event loop's `call_soon_threadsafe` as `check_on`, hits are checked there instead of on a
+        thread between the device and the loop. For a quick hash, that thread's waking is most of the wait.
+        """
+        search = _for_one(job, nonces, rows, priority, lowest)
+        search.check_on = check_on
+        return self._started(search)
+
+    def scan(
+        self,
+        job: Job,
+        *,
+        nonces: range | None = None,
+        rows: range | None = None,
+        priority: float = 0,
+        on_solution: Callable[[Solution], Any] | None = None,
+        best_only: bool = False,
+    ) -> Search[list[Solution]]:
+        """Every solution, exactly once: in the result, sorted, or passed to `on_solution` as it is found.
+
+        With `best_only` the result has one solution at most, and `on_solution` hears of each improvement.
+        It runs on a thread of the engine, for one solution at a time.
+        """
+        return self._started(_for_all(job, nonces, rows, priority, on_solution, best_only))
+
+    def find(
+        self,
+        job: Job,
+        timeout: float | None = None,
+        *,
+        nonces: range | None = None,
+        rows: range | None = None,
+        lowest: bool = False,
+    ) -> Solution:
+        """`solve` and wait. Wherever Ctrl-C strikes, no search is left running."""
+        return self._awaited(_for_one(job, nonces, rows, 0, lowest), timeout)
+
+    def find_all(
+        self,
+        job: Job,
+        timeout: float | None = None,
+        *,
+        nonces: range | None = None,
+        rows: range | None = None,
+        on_solution: Callable[[Solution], Any] | None = None,
+        best_only: bool = False,
+    ) -> list[Solution]:
+        """`scan` and wait, likewise."""
+        return self._awaited(_for_all(job, nonces, rows, 0, on_solution, best_only), timeout)

@@ -1,0 +1,56 @@
+"""Threads for the host's checks and the users' callbacks. A slow one delays no other search."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from powsmith.engine.lifetime import in_background
+
+_MOST_THREADS = 256
+_IDLE_SECONDS = 10  # After which a thread ends.
+
+
+class Crew:
+    """While work waits, one thread is free or starting. So quick work needs few, and slow work gets more."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()  # Only the engine's own threads take it.
+        self._work: deque[Callable[[], None]] = deque()
+        self._threads = self._free = 0
+        self._closed = False
+
+    def run(self, function: Callable[[], None]) -> None:
+        with self._changed:
+            self._work.append(function)
+            self._changed.notify()
+            self._hire()
+
+    def _hire(self) -> None:
+        if self._work and not self._free and self._threads < _MOST_THREADS:
+            in_background(self._serve, "check")
+            self._threads, self._free = self._threads + 1, 1
+
+    def _serve(self) -> None:
+        while function := self._next():
+            function()
+            del function
+            with self._changed:
+                self._free += 1
+
+    def _next(self) -> Callable[[], None] | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._work or self._closed, _IDLE_SECONDS)
+            self._free -= 1
+            if not self._work:
+                self._threads -= 1
+                return None
+            function = self._work.popleft()
+            with suppress(RuntimeError):  # With no thread to spare, the rest waits for this one.
+                self._hire()
+            return function
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()

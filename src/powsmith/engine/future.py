@@ -1,0 +1,69 @@
+"""A future that Ctrl-C cannot wedge.
+
+`concurrent.futures.Future` takes its lock in Python code. An interrupt there leaves the lock taken, and the
+thread that delivers the result then waits for ever. Python raises nothing between taking a lock of C's and
+entering its `with` block, so this one has only such locks, and waits on a latch apart.
+"""
+
+import _thread
+import math
+import time
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+_SIGNAL_SECONDS = 0.1  # On Windows, Ctrl-C does not interrupt a wait for a lock.
+
+
+class _Guard(_thread.RLock):  # type: ignore[misc]
+    """In the place of the future's condition. Nobody waits on it."""
+
+    def wait(self, timeout: float | None = None) -> None:
+        pass
+
+    def notify_all(self) -> None:
+        pass
+
+
+class SafeFuture(Future[Result]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._condition = _Guard()  # type: ignore[assignment]
+        self._latch = _thread.allocate_lock()
+        self._latch.acquire()
+        self.add_done_callback(SafeFuture._open_latch)  # type: ignore[arg-type]
+
+    def _open_latch(self) -> None:
+        with suppress(RuntimeError):
+            self._latch.release()
+        if self.cancelled():  # `concurrent.futures.wait` wakes only once an executor has taken note.
+            self.set_running_or_notify_cancel()
+
+    def done(self) -> bool:
+        return self._state != "PENDING"
+
+    def ends_within(self, timeout: float | None) -> bool:
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        while not self.done() and (left := deadline - time.monotonic()) > 0:
+            if self._latch.acquire(timeout=min(left, _SIGNAL_SECONDS)):
+                self._latch.release()
+        return self.done()
+
+    def result(self, timeout: float | None = None) -> Result:
+        self.ends_within(timeout)
+        return super().result(0)
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        self.ends_within(timeout)
+        return super().exception(0)
+
+    def end(self, result: Any) -> None:
+        """Deliver a result or an exception, unless it has just been cancelled."""
+        with suppress(InvalidStateError):
+            (self.set_exception if isinstance(result, BaseException) else self.set_result)(result)
+
+    def disown(self, error: Exception) -> None:
+        """In a forked child: end it with no callback, and with none of the locks of the parent's threads."""
+        vars(self).update(_condition=_Guard(), _waiters=[], _done_callbacks=[])
+        self.end(error)

@@ -1,0 +1,152 @@
+"""An artifact on a device, ready for slices: a plain program, or one with a scratchpad."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from powsmith.compiler.cost import Cost
+from powsmith.compiler.targets import Form
+from powsmith.devices import Device, Run
+from powsmith.errors import PowsmithError, PuzzleError
+from powsmith.kernels.artifact import Artifact
+from powsmith.kernels.board import MAX_SLICES, Board, Outcome, Slice, stop_offset
+from powsmith.kernels.plan import Demand, Limits, choose
+from powsmith.kernels.recipe import Recipe
+
+TURN_SECONDS = 0.04  # Longer than other launches, as the device idles for a moment between turns.
+_MOST_NONCES = 1 << 31
+
+
+class Uncompilable(PowsmithError):
+    """The compiler failed at this puzzle for this device. Another device may still run it."""
+
+
+class Capacity(NamedTuple):
+    """What one slice may hold."""
+
+    lanes: int  # Slices whose nonces are a multiple of this waste nothing.
+    rows: int
+    nonces: int
+
+
+def build(recipe: Recipe, form: Form) -> Artifact:
+    try:
+        return recipe.build(form)
+    except PuzzleError:
+        raise
+    except Exception as error:
+        raise Uncompilable(f"{type(error).__name__}: {error}") from error
+
+
+class Launch:
+    def __init__(self, board: Board, run: Run | None) -> None:
+        self.board, self._run = board, run
+
+    def wait(self) -> list[Outcome] | None:
+        """Sleep until each slice has an outcome. None: a memory-hard batch paused, until the next wait."""
+        assert self._run
+        self._run.wait()
+        return self.board.outcomes()
+
+    def stop(self, index: int) -> None:
+        """End one slice early, if the device can. Any thread may call this, at any time."""
+        if self._run and self._run.stop:
+            self._run.stop(stop_offset(index))
+
+
+class Program:
+    """Each of its threads strides through the slices."""
+
+    memory: Sequence[Any] = ()
+
+    def __init__(self, device: Device, artifact: Artifact, form: Form) -> None:
+        self.device, self.form = device, form
+        self._workgroup, self._each, self._max_rows = artifact.threads, artifact.each, artifact.max_rows
+        self.module = device.load(artifact, self.memory)
+        self.threads = self.module.threads
+
+    def capacity(self, cost: Cost) -> Capacity:
+        lanes = self.threads * self._each
+        if not self.device.iterations:
+            return Capacity(lanes, self._max_rows, _MOST_NONCES)
+        hashes = self.device.iterations // (MAX_SLICES * cost.iterations) - 4  # For each thread and slice.
+        rows = max(1, min(self._max_rows, hashes // 2))
+        return Capacity(lanes, rows, lanes * max(1, hashes // (rows + 2)))
+
+    def launch(self, slices: Sequence[Slice]) -> Launch:
+        """Start after the launches already made, without waiting."""
+        board, needed = Board(slices), -(-max(piece.nonces for piece in slices) // self._each)
+        threads = min(self.threads, -(-needed // self._workgroup) * self._workgroup)
+        return Launch(board, self.module.start(board.tasks, board.results, threads))
+
+    def run_here(self, piece: Slice) -> Outcome | None:
+        """On the calling thread, if the device can."""
+        board = Board([piece])
+        return board.outcomes()[0] if self.module.run_here(board.tasks, board.results) else None
+
+    def release(self) -> None:
+        """Give back the scratchpad, which takes no compiler."""
+
+    def close(self) -> None:
+        self.release()
+        self.module.close()
+
+
+class PadProgram(Program):
+    """It takes one slice at a time, as a batch that goes on in turns."""
+
+    def __init__(self, device: Device, recipe: Recipe, pad_rows: int, limits: Limits) -> None:
+        first = recipe.kernel(Form(team=device.models(0)[0].team))
+        demand = Demand(recipe.pad, pad_rows, 4 * first.row_words * first.team or 4)
+        models, free = device.models(pad_rows * demand.row_bytes), device.free_memory(limits.memory)
+        plan = choose(models, demand, free, limits, device.name)
+        kernel = recipe.kernel(plan.shaped(Form()))
+        form = plan.shaped(device.target.forms(kernel)[0])
+        artifact = build(recipe, form)
+        # A hash that declines its team needs more lanes to fill a workgroup.
+        threads = -(-plan.lanes * kernel.team // artifact.threads) * artifact.threads
+        self.plan, self._in_step = plan._replace(lanes=threads // kernel.team), demand.in_step(plan)
+        self.steps, self.max_steps = 256, (device.iterations or 1 << 26) // 4  # Of one turn.
+        self.device, self.memory, self._held = device, [], True
+        try:
+            for size in 4 * artifact.state_words * threads, *self.plan.buffer_sizes:
+                self.memory.append(device.allocate(size))
+            super().__init__(device, artifact, form)
+        except BaseException:
+            self.release()
+            raise
+        self.threads = threads
+
+    def capacity(self, cost: Cost) -> Capacity:
+        lanes, hashes = self.plan.lanes, _MOST_NONCES // self.plan.lanes
+        if self.device.iterations:
+            hashes = max(1, self.device.iterations // (4 * (cost.iterations + 16)))
+        if not self._in_step and not self.device.target.votes:
+            hashes = 1  # Lanes end at different times, and would run their next hashes apart.
+        return Capacity(lanes, 1, lanes * hashes)
+
+    def launch(self, slices: Sequence[Slice]) -> Launch:
+        return _Batch(self, Board(slices, self.plan.gap))
+
+    def release(self) -> None:
+        for buffer in self.memory if self._held else ():
+            self.device.release(buffer)
+        self._held = False
+
+
+class _Batch(Launch):
+    def __init__(self, program: PadProgram, board: Board) -> None:
+        super().__init__(board, None)
+        self._program = program
+
+    def wait(self) -> list[Outcome] | None:
+        program, board, started = self._program, self.board, time.perf_counter()
+        board.allow(program.steps, fresh=self._run is None)
+        self._run = program.module.start(board.tasks, board.results, program.threads)
+        self._run.wait()
+        if not board.paused:
+            return board.outcomes()
+        # Steps of the reading sweep cost more than those of the filling one, so grow with care.
+        scale = min(max(TURN_SECONDS, program.device.seconds) / (time.perf_counter() - started), 4)
+        program.steps = max(16, min(int(program.steps * scale), program.max_steps))
+        return None

@@ -1,0 +1,103 @@
+"""What a hash function means: by the interpreter if that is quick, and else by the CPU."""
+
+import threading
+from collections.abc import Callable
+
+from powsmith.compiler.cost import CostModel
+from powsmith.compiler.graph import Fault
+from powsmith.compiler.kernel import Kernel
+from powsmith.engine.areas import Area
+from powsmith.engine.programs import PadProgram, Program, Uncompilable, build
+from powsmith.errors import DeviceError, PuzzleError
+from powsmith.kernels.plan import Limits
+from powsmith.kernels.recipe import Recipe
+from powsmith.puzzles import Job
+
+_ALLOWANCE = 200_000  # Operations in loops that the interpreter is given: a few tenths of a second.
+
+
+def require_pad_rows(kernel: Kernel, job: Job) -> None:
+    if kernel.sweeps and not (job.rehearsal or job).pad_rows:
+        raise PuzzleError(f"{job.puzzle.name} uses a scratchpad: give its Job the size, as pad_rows")
+
+
+def _interpreted(job: Job, row: int, nonce: int) -> bytes | None:
+    from powsmith.compiler.interpreter import TooLong
+
+    try:
+        return job.interpreted(row, nonce, _ALLOWANCE)
+    except TooLong:
+        return None
+
+
+class Reference:
+    """For the jobs of one puzzle and one size of scratchpad. Ctrl-C acts between a long hash's turns."""
+
+    def __init__(self, pad_rows: int, limits: Callable[[], Limits]) -> None:
+        self._pad_rows, self._limits, self._lock = pad_rows, limits, threading.RLock()
+        self._program: Program | None = None
+        self._trusted = False
+
+    def _load(self, job: Job) -> Program:
+        from powsmith.compiler.targets import Form
+        from powsmith.devices.cpu.driver import SingleHash
+
+        device = SingleHash()
+        recipe = Recipe(job.puzzle, None, device.target)
+        kernel = recipe.kernel(Form(team=device.models(0)[0].team))
+        require_pad_rows(kernel, job)
+        self._costs = CostModel(kernel.nodes)
+        try:
+            if kernel.sweeps:
+                return PadProgram(device, recipe, self._pad_rows, Limits(self._limits().memory))
+            form = recipe.forms()[0]
+            return Program(device, build(recipe, form), form)
+        except Uncompilable as error:
+            raise PuzzleError(f"{job.puzzle.name} cannot be compiled for the host: {error}") from error
+
+    def _computed(self, job: Job, row: int, nonce: int) -> bytes:
+        self._program = self._program or self._load(job)
+        self._costs.of(lambda count: job.interpret([count])[0])  # It refuses a hash that would take too long.
+        launch = self._program.launch([Area(row, 1, nonce, 1).slice(job, b"")])
+        while (outcomes := launch.wait()) is None:
+            pass
+        if outcomes[0].fault:
+            raise Fault(outcomes[0].fault).error()
+        return launch.board.digest(job.puzzle.digest_size)
+
+    def digest(self, job: Job, row: int, nonce: int) -> bytes:
+        """By the CPU, once it has given an answer that is known, if there is any."""
+        with self._lock:
+            if not self._trusted:
+                small = job.rehearsal or job
+                known_nonce, known = small.known or (0, None)
+                computed = self._computed(small, 0, known_nonce)
+                known = known or (small.check(0, 0) if small.check else _interpreted(small, 0, 0))
+                if known and known != computed:
+                    raise DeviceError(
+                        f"the CPU computes a wrong {job.puzzle.name} hash, so nothing can be checked"
+                    )
+                self._trusted = True
+            return self._computed(job, row, nonce)
+
+    def meaning(self, job: Job, row: int, nonce: int) -> bytes:
+        """To settle a dispute. It raises if the hash has no one meaning."""
+        from powsmith.compiler.interpreter import UNWRITTEN
+
+        if digest := _interpreted(job, row, nonce):
+            return digest
+        with self._lock:
+            digests = {self._computed(job, row, nonce)}
+            assert self._program
+            for pad in self._program.memory[1:]:
+                pad.fill(0xA5)
+                digests.add(self._computed(job, row, nonce))
+        if len(digests) > 1:
+            raise PuzzleError(UNWRITTEN)
+        return digests.pop()
+
+    def close(self) -> None:
+        with self._lock:
+            program, self._program = self._program, None
+            if program:
+                program.close()

@@ -1,0 +1,146 @@
+"""The memory plan: how many lanes a memory-hard kernel runs, and at which lookup gap.
+
+A larger gap fits more lanes, and makes each compute more. The hash says how much more, and the device how it
+copes. The plan is the pair that those two models find fastest. Times are in steps of a lane that has its
+processor to itself.
+"""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from powsmith.compiler.scratchpad import Scratchpad
+from powsmith.compiler.targets import Form
+from powsmith.errors import NotEnoughMemory
+from powsmith.text import show_size
+
+MAX_GAP = 64
+_GAPS = (*range(1, 9), 10, 12, 14, *range(16, 33, 4), 40, 48, 56, MAX_GAP)
+_JOB_SECONDS = 900  # A new job throws a batch away, so a longer batch must earn its length.
+_MAX_ROWS = 1 << 32  # In all, since a kernel numbers rows in 32 bits.
+
+
+class Limits(NamedTuple):
+    """What the user allows a plan."""
+
+    memory: int | None = None
+    batch_seconds: float | None = None
+    lookup_gap: int | None = None
+
+
+class DeviceModel(NamedTuple):
+    """A device as the plan sees it, when `team` threads share each hash."""
+
+    unit: int  # Lanes come in multiples of this.
+    busy: int  # A round: this many give each of its processors one unit.
+    most: int  # More than this gain nothing.
+    latency: float  # Steps that a lane waits for a row.
+    step_seconds: float
+    overlap: float = 1  # By how much its processors gain from having more than one round of lanes.
+    store: float = 0  # Steps that memory needs for a row from each of `busy` lanes, and to read it back.
+    buffer_bytes: int = 1 << 64  # An API's cap on one buffer. A lane lies within one.
+    buffers: int = 1
+    team: int = 1
+    cache_bytes: int = 1 << 64  # A processor's scratchpads past this size would only flush its caches.
+
+    def buffer_lanes(self, lane_bytes: int) -> int:
+        lanes = self.buffer_bytes // lane_bytes
+        return lanes - lanes % self.unit or lanes
+
+
+class Plan(NamedTuple):
+    model: DeviceModel
+    lanes: int
+    gap: int
+    lane_bytes: int
+
+    @property
+    def buffer_lanes(self) -> int:
+        return min(self.model.buffer_lanes(self.lane_bytes), self.lanes)
+
+    @property
+    def buffer_sizes(self) -> list[int]:
+        starts = range(0, self.lanes, self.buffer_lanes)
+        return [min(self.buffer_lanes, self.lanes - start) * self.lane_bytes for start in starts]
+
+    def shaped(self, form: Form) -> Form:
+        model, buffers = self.model, len(self.buffer_sizes)
+        each_processor = -(-self.lanes // model.busy) * model.unit * self.lane_bytes
+        return form._replace(
+            gap=self.gap,
+            team=model.team,
+            streaming=each_processor > model.cache_bytes,
+            buffers=buffers,
+            buffer_lanes=self.buffer_lanes if buffers > 1 else 0,
+        )
+
+
+class Demand(NamedTuple):
+    """What one hash needs. `pad` is as tracing the hash has left it."""
+
+    pad: Scratchpad
+    rows: int
+    row_bytes: int
+
+    def steps(self, plan: Plan) -> float:
+        """The time that a lane takes for each row. Three things bound it, and none sharply."""
+        model = plan.model
+        effort, crowd = self.pad.effort(plan.gap, model.unit), plan.lanes / model.busy
+        bounds = (
+            effort.steps + effort.waits * model.latency,
+            crowd * effort.steps / model.overlap,
+            crowd * model.store / plan.gap,
+        )
+        return float(sum(bound**4 for bound in bounds) ** 0.25)
+
+    def in_step(self, plan: Plan) -> bool:
+        return self.pad.effort(plan.gap, plan.model.unit).in_step
+
+
+def _fitted(model: DeviceModel, demand: Demand, gap: int, budget: int) -> Plan:
+    rows = -(-demand.rows // gap)
+    lane_bytes = rows * demand.row_bytes
+    in_buffers = model.buffers * model.buffer_lanes(lane_bytes)
+    lanes = min(budget // lane_bytes, (_MAX_ROWS - 1) // rows, model.most, in_buffers)
+    # Past `busy`, lanes help only in whole rounds: otherwise all wait for the processors that have more.
+    lanes -= lanes % (model.busy if lanes > model.busy else model.unit)
+    return Plan(model, lanes, gap, lane_bytes)
+
+
+def _fastest(model: DeviceModel, demand: Demand, budget: int, limits: Limits, device: str) -> Plan:
+    gaps = [limits.lookup_gap] if limits.lookup_gap else _GAPS if demand.pad.heeds_gap else [1]
+    plans = [_fitted(model, demand, gap, budget) for gap in gaps]
+    if not any(plan.lanes for plan in plans):
+        needed = model.unit * plans[-1].lane_bytes
+        caps = f", but only in {model.buffers} buffers of {show_size(model.buffer_bytes)}"
+        raise NotEnoughMemory(
+            f"{device} needs {needed} bytes ({show_size(needed)}) for this puzzle at lookup gap "
+            f"{gaps[-1]}, and {budget} bytes ({show_size(budget)}) are available"
+            f"{caps if needed <= budget else ''}"
+        )
+
+    def merit(plan: Plan) -> float:
+        seconds = demand.steps(plan) * demand.rows * model.step_seconds
+        overrun = max(1, seconds / (limits.batch_seconds or seconds))
+        return plan.lanes / seconds / (1 + seconds / _JOB_SECONDS) / overrun**2
+
+    return max((plan for plan in plans if plan.lanes), key=merit)
+
+
+def choose(models: Sequence[DeviceModel], demand: Demand, free: int, limits: Limits, device: str) -> Plan:
+    """`free` is what the device can really give; the user's limit may only lower it.
+
+    The first model suits scarce memory. Each later one takes over if there are lanes enough to keep it busy.
+    """
+    budget = min(free, limits.memory or free)
+    plan = _fastest(models[0], demand, budget, limits, device)
+    for model in models[1:]:
+        if plan.lanes >= model.busy and demand.in_step(plan):
+            plan = _fastest(model, demand, budget, limits, device)
+    # A memory-hard hash is nearly always bound by memory. Warn only when that leaves part of a device unused.
+    logging.getLogger("powsmith").log(
+        logging.WARNING if plan.lanes < plan.model.busy else logging.INFO,
+        "%s: %s of memory allows %d lanes at lookup gap %d",
+        *(device, show_size(budget), plan.lanes, plan.gap),
+    )
+    return plan
