@@ -90,7 +90,7 @@ def test_kernel_counts_operations_after_each_pass(command):
         int(re.search(r"\d+", line)[0]) for line in lines(command("kernel", "sha256d+roll", "--passes"))
     ]
     assert len(counts) > 3
-    assert counts == sorted(set(counts), reverse=True)
+    assert counts[:-1] == sorted(set(counts), reverse=True)  # The last pass only orders them.
 
 
 def test_bench(command):
