@@ -11,7 +11,7 @@ import re
 import time
 from typing import Any
 
-from powsmith.api import Prefix, solve
+from powsmith.api import Prefix
 
 
 def compact(value: object) -> bytes:
@@ -23,9 +23,9 @@ def mine(event: dict[str, Any], bits: int, device: str | None = None) -> dict[st
     tags = [tag for tag in event["tags"] if tag[:1] != ["nonce"]]
     opening = compact([0, event["pubkey"], event["created_at"], event["kind"], [*tags, ["nonce", ""]]])
     ids = Prefix(opening.removesuffix(b'"]]]'), b'","%d"]],%s]' % (bits, compact(event["content"])))
-    solution = solve(ids.job(bits), device=device)
-    tags.append(["nonce", str(ids.number(solution)), str(bits)])
-    return event | {"tags": tags, "id": solution.digest.hex()}
+    found = ids.solve(bits, device=device)
+    tags.append(["nonce", str(found.nonce), str(bits)])
+    return event | {"tags": tags, "id": found.digest.hex()}
 
 
 if __name__ == "__main__":
@@ -33,7 +33,7 @@ if __name__ == "__main__":
     parser.add_argument("pubkey", type=str.lower, help="64 hex digits")
     parser.add_argument("content")
     parser.add_argument("bits", type=int, nargs="?", default=20, help="leading zero bits (default: 20)")
-    parser.add_argument("--device", help="cpu, cuda, opencl, webgpu or ray (default: the best)")
+    parser.add_argument("--device", help="cpu, gpu or ray (default: the best)")
     given = parser.parse_args()
     if not re.fullmatch("[0-9a-f]{64}", given.pubkey):
         parser.error("the public key must be 64 hex digits, not an npub")

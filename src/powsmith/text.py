@@ -15,7 +15,7 @@ _SECONDS_IN = {
 }
 
 
-def _hex_digits(text: str, what: str) -> str:
+def hex_digits(text: str, what: str) -> str:
     if not isinstance(text, str):
         raise ValueError(f"{what} must be hex text, not {type(text).__name__}")
     digits = text.strip()
@@ -29,7 +29,7 @@ def _hex_digits(text: str, what: str) -> str:
 
 def hex_bytes(text: str, what: str, size: int | None = None) -> bytes:
     """Read hex in either case, with or without `0x` and surrounding space. Errors name `what`."""
-    digits = _hex_digits(text, what)
+    digits = hex_digits(text, what)
     if size is not None and len(digits) != 2 * size:
         raise ValueError(f"{what} must be {2 * size} hex digits, not {len(digits)}")
     if len(digits) % 2:
@@ -39,7 +39,7 @@ def hex_bytes(text: str, what: str, size: int | None = None) -> bytes:
 
 def hex_number(text: str, what: str, bits: int) -> int:
     """Read a big-endian hex number of at most `bits` bits; leading zeros may be left out."""
-    digits = _hex_digits(text, what)
+    digits = hex_digits(text, what)
     if not 0 < len(digits) <= bits // 4:
         raise ValueError(f"{what} must be 1 to {bits // 4} hex digits, not {len(digits)}")
     return int(digits, 16)

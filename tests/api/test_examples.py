@@ -1,4 +1,4 @@
-"""The examples and the manual's code, run as a user runs them and checked by hashlib."""
+"""The examples and the manual's code, run as a user runs them and judged by the real counterparts."""
 
 import hashlib
 import json
@@ -7,17 +7,17 @@ import subprocess
 import sys
 
 import pytest
+from nostr_sdk import UnsignedEvent
 
-from examples import hashcash, nostr
+from examples import md5, nostr
 from powsmith.api import SALSA8, Bytes, Hash, Job, Puzzle, pbkdf2, romix, scan, sha256, u32
-from tests.devices.support import CPU, CUDA, OPENCL, WEBGPU_32, assert_healthy, engines_on
-from tests.support import ROOT
+from tests.support import ROOT, program
 
-PUBKEY = "ab" * 32
+PUBKEY = "79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798"  # The curve's generator.
 
 
-def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, cwd=ROOT, timeout=120)
+def python(*arguments, cwd=ROOT):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, cwd=cwd, timeout=120)
 
 
 def zero_bits(digest):
@@ -25,29 +25,51 @@ def zero_bits(digest):
 
 
 def event_id(event):
-    """NIP-01."""
-    fields = [0, *(event[name] for name in ("pubkey", "created_at", "kind", "tags", "content"))]
-    return hashlib.sha256(json.dumps(fields, separators=(",", ":"), ensure_ascii=False).encode()).digest()
+    """As rust-nostr computes it."""
+    unsigned = UnsignedEvent.from_json(json.dumps({name: event[name] for name in event if name != "id"}))
+    return unsigned.ensure_id().id().as_bytes()
 
 
-def test_hashcash_mints_a_stamp():
-    stamp = python("examples/hashcash.py", "alice@example.com", "18", "--device", "cpu").stdout.strip()
-    assert re.fullmatch(r"1:18:\d{6}:alice@example\.com::[A-Za-z0-9+/=]+:[A-Za-z0-9+/=]+", stamp)
-    assert zero_bits(hashlib.sha1(stamp.encode()).digest()) >= 18
+def git(folder, *arguments):
+    identity = ["-c", "user.name=A", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"]
+    done = subprocess.run([program("git"), *identity, *arguments], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
 
 
-@pytest.mark.parametrize("target", [CPU, OPENCL, WEBGPU_32, CUDA])
-def test_sha1_from_scratch_is_exact(target):
-    rows, nonces = range(10**9 - 3, 10**9), range(123_456_700, 123_456_811)
-    with engines_on(target) as engines:
-        for size in (0, 54, 55, 56, 64, 300):  # At 55 the row's digits just end the first block.
-            header = b"x" * size
-            digests = {
-                (r, n): hashlib.sha1(hashcash.stamp(header, r, n)).digest() for r in rows for n in nonces
-            }
-            found = engines().scan(hashcash.job(header, 2), rows=rows, nonces=nonces).wait()
-            assert [s[:3] for s in found] == [(*at, d) for at, d in digests.items() if zero_bits(d) >= 2]
-        assert_healthy(engines())
+@pytest.mark.parametrize("hash", ["sha1", "sha256"])
+def test_git_takes_the_commit_and_gives_it_the_id(tmp_path, hash):
+    git(tmp_path, "init", f"--object-format={hash}")
+    git(tmp_path, "commit", "--allow-empty", "-m", "Subject\n\nA body with \u26cf.")
+    tree = git(tmp_path, "rev-parse", "HEAD^{tree}")
+    for digits in "C0fFe", "ab":  # The second copy replaces the first one's nonce.
+        copy = python(ROOT / "examples/git_commit.py", digits, "--device", "cpu", cwd=tmp_path).stdout.strip()
+        git(tmp_path, "reset", "--soft", copy)
+        assert git(tmp_path, "rev-parse", "HEAD").startswith(digits.lower())
+        assert re.fullmatch(
+            tree + r" Subject\n\nA body with \u26cf\.\n\nNonce: \d+", git(tmp_path, "log", "--format=%T %B")
+        )
+    git(tmp_path, "fsck", "--strict")
+
+
+@pytest.mark.parametrize("resource", ["alice@example.com", "Bob@Example.com"])
+def test_hashcash_accepts_the_stamp(resource):
+    stamp = python("examples/hashcash.py", resource, "18", "--device", "cpu").stdout.strip()
+
+    def status(stamp):
+        check = [program("hashcash"), "-c", "-y", "-b", "18", "-r", resource, stamp]
+        return subprocess.run(check, capture_output=True).returncode
+
+    assert (status(stamp), status(stamp + "0")) == (0, 1)
+
+
+def test_md5_from_scratch():
+    digest, text = python("examples/md5.py", "abc", "18", "--device", "cpu").stdout.split()
+    assert digest == hashlib.md5(text.encode()).hexdigest() < "00004"
+    job = Job(md5.PUZZLE, bytes(range(16)), md5.PUZZLE.zero_bits(2))
+    assert [solution.nonce for solution in scan(job, nonces=range(99), device="cpu", threads=1)] == [
+        n for n in range(99) if hashlib.md5(job.data + n.to_bytes(4, "little")).digest()[0] < 64
+    ]
 
 
 def test_nostr_mines_an_id():
@@ -59,7 +81,7 @@ def test_nostr_mines_an_id():
 
 
 def test_nostr_keeps_other_tags_and_any_content():
-    tags, content = [["t", '"]]]'], ["nonce", "1", "2"]], 'a "quote", 100%\n\\ and \u26cf ' * 200
+    tags, content = [["t", '"]]]'], ["nonce", "1", "2"]], 'a "quote", 100%\n\\\t\x01\x7f and \u26cf ' * 200
     note = {"pubkey": PUBKEY, "created_at": 1_700_000_000, "kind": 1, "tags": tags, "content": content}
     event = nostr.mine(note, 10, "cpu")
     assert (event["tags"][:-1], event["content"]) == (tags[:1], content)
@@ -68,7 +90,13 @@ def test_nostr_keeps_other_tags_and_any_content():
 
 
 @pytest.mark.parametrize(
-    "arguments", [("hashcash.py", "a:b"), ("hashcash.py", "a", "161"), ("nostr.py", "npub1", "")]
+    "arguments",
+    [
+        ("hashcash.py", "a:b"),
+        ("hashcash.py", "a", "161"),
+        ("nostr.py", "npub1", ""),
+        ("git_commit.py", "xyz"),
+    ],
 )
 def test_examples_refuse_bad_input(arguments):
     finished = python(f"examples/{arguments[0]}", *arguments[1:])

@@ -12,7 +12,7 @@ from powsmith.puzzles import naming
 CPU = ["--device", "cpu", "--threads", 1]
 DATA, EASY = b"8 bytes!", "0f" + "f" * 62
 SOURCE = """
-from powsmith.api import Bytes, Job, Puzzle, sha256
+from powsmith.api import Bytes, Job, Prefix, Puzzle, sha256
 from own_neighbour import ORDER
 
 def plain(attempt):
@@ -21,6 +21,7 @@ def plain(attempt):
 PLAIN = Puzzle("plain", plain, data_size=8)
 TABLED = Puzzle("tabled", plain, data_size=8, row_size=4)
 JOB = Job(TABLED, bytes(8), 1 << 255, rows=2, table=b"zeroone!")
+CHALLENGE = Prefix(b"123", b"4", size=3)
 
 if __name__ == "__main__":
     raise SystemExit("this is not to be run")
@@ -76,6 +77,26 @@ def test_rows_follow_the_data_or_come_from_a_job(command, given):
     ]
 
 
+def test_a_prefix_stands_for_its_raw_job(command):
+    done = command("hash", "own_puzzles.py:CHALLENGE", b"abc!".hex(), "--row", 2, "--nonce", 34)
+    assert lines(done) == [hashlib.sha256(b"abc334!").hexdigest()]
+
+
+def test_json(command):
+    def objects(*arguments):
+        return [json.loads(line) for line in lines(command(*arguments, "--json"))]
+
+    assert objects("hash", "own_puzzles.py:PLAIN", DATA.hex()) == [{"digest": oracle(0).hex()}]
+    assert objects("scan", "own_puzzles.py:JOB", DATA.hex(), "--target", "f" * 64, "--count", 1, *CPU) == [
+        {"row": k, "nonce": 0, "digest": oracle(0, row).hex()} for k, row in enumerate([b"zero", b"one!"])
+    ]
+    [work] = objects("scan", "nano", "11" * 32, "--target", "0", "--start", 2**64 - 1, *CPU)
+    assert work["nonce"] == str(2**64 - 1)
+    assert objects("kernel", "nano") == [{"target": "llvm", "source": command("kernel", "nano").stdout}]
+    first, *_ = objects("kernel", "nano", "--passes")
+    assert (first["pass"], first["total"]) == ("trace", sum(first["operations"].values()))
+
+
 def test_bench_and_kernel(command):
     [row] = json.loads(command("bench", "own_puzzles.py:PLAIN", "--seconds", 0, "--json", *CPU).stdout)
     assert (row["algorithm"], row["hashes_per_second"] > 0) == ("own_puzzles.py:PLAIN", True)
@@ -90,6 +111,7 @@ def test_only_a_hash_that_uses_rows_is_timed_with_them():
 def test_the_same_from_python():
     job = api.algorithm("own_puzzles.py:PLAIN").job([DATA], 0)
     assert api.digest(job, 77) == oracle(77)
+    assert "@compute" in api.kernel(job.puzzle, "wgsl")
     assert api.bench(job.puzzle, 0, device="cpu", threads=1)["cpu"] > 0
 
 

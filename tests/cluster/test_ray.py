@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
-from examples import hashcash
+from examples import md5
 from powsmith import cluster as back_end
 from powsmith.api import Bytes, Engine, Job, NotEnoughMemory, Prefix, Puzzle, PuzzleError, sha256
 from powsmith.engine.areas import Area
@@ -80,10 +80,10 @@ class TestOneWorker:
             assert hashlib.sha256(puzzle.message(search.wait())).digest() < b"\x00\x04"
 
     def test_a_puzzle_runs_from_a_module_that_the_nodes_lack(self, engine, tmp_path, monkeypatch):
-        (tmp_path / "only_here.py").write_text(inspect.getsource(hashcash))
+        (tmp_path / "only_here.py").write_text(inspect.getsource(md5))
         monkeypatch.syspath_prepend(tmp_path)
-        row, nonce, *_ = engine.solve(importlib.import_module("only_here").job(b"stamp:", 16)).wait()
-        assert hashlib.sha1(hashcash.stamp(b"stamp:", row, nonce)).digest()[:2] == b"\0\0"
+        challenge = importlib.import_module("only_here").challenge(b"stamp:")
+        assert hashlib.md5(challenge.message(engine.solve(challenge.job(16)).wait())).digest()[:2] == b"\0\0"
 
     def test_a_memory_hard_scan_is_exact_when_it_is_paused_and_preempted(self, engine):
         header, n, target = bytes(76), 1 << 15, (1 << 255) - 1

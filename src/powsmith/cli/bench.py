@@ -1,26 +1,27 @@
 """`powsmith bench`: hash rates, from the path that real searches take."""
 
 import json
-import math
 from typing import Annotated
 
 import typer
 
-from powsmith.cli.options import Devices, Memory, Threads, open_engine
+from powsmith.cli.options import Devices, Memory, Threads, duration, open_engine, option
 from powsmith.text import show_duration, show_rate
 
 app = typer.Typer()
 _DEFAULT = ["nano", "sha256d", "sha256d+roll", "webcash", "scrypt", "scrypt-jane:10"]
 
 
-@app.command()
+@app.command(
+    epilog="powsmith bench nano scrypt:2048 --seconds 10s\npowsmith bench mine.py:PUZZLE --device gpu"
+)
 def bench(
     algorithms: Annotated[
         list[str] | None,
         typer.Argument(metavar="[ALGO]...", help=f"A name or FILE.py:NAME. Default: {' '.join(_DEFAULT)}."),
     ] = None,
-    seconds: Annotated[float, typer.Option(min=0, max=86_400, help="For each; whole batches finish.")] = 2,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    seconds: Annotated[float, duration("For each; whole batches finish. Default: 2s.")] = 2,
+    as_json: Annotated[bool, option(None, "Print a JSON list.", "--json")] = False,
     device: Devices = None,
     threads: Threads = None,
     memory: Memory = None,
@@ -31,8 +32,6 @@ def bench(
     from powsmith.puzzles.algorithms import sample
     from powsmith.puzzles.nano import job as nano_job
 
-    if math.isnan(seconds):
-        raise ValueError("--seconds must be a number")
     jobs = {name: sample(name) for name in algorithms or _DEFAULT}
     send = nano_job(bytes(32), nano.threshold("send")).expected
     results = []

@@ -21,6 +21,7 @@ _MODULES = {
     "genesis": "genesis",
     "mine": "mine",
     "webcash": "webcash",
+    "solve": "solve",
     "hash": "puzzles",
     "scan": "puzzles",
     "kernel": "puzzles",

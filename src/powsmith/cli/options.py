@@ -78,6 +78,11 @@ def print_json(result: object) -> None:
     print(json.dumps(result), flush=True)
 
 
+def json_number(number: int, end: int) -> int | str:
+    """One of the numbers below `end`. If those pass 2^53, where JavaScript rounds, all are text."""
+    return number if end <= 1 << 53 else str(number)
+
+
 Version = Annotated[
     bool, option(None, "Print the version.", "--version", "-V", callback=_print_version, is_eager=True)
 ]

@@ -1,14 +1,18 @@
 """`hash`, `scan` and `kernel`: any puzzle, one step at a time."""
 
+import json
 import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from powsmith.cli.options import Devices, Memory, Threads, open_engine
+from powsmith.cli.options import Devices, Json, Memory, Threads, json_number, open_engine, option, print_json
 from powsmith.cli.progress import watch
 from powsmith.text import hex_bytes, hex_number
+
+if TYPE_CHECKING:
+    from powsmith.puzzles import Solution
 
 app = typer.Typer()
 Algorithm = Annotated[
@@ -21,14 +25,18 @@ Algorithm = Annotated[
 ]
 _MOST_SOLUTIONS = 1 << 17  # Expected in one part of a scan, which is held in memory to be sorted.
 _MOST_HASHES = 1 << 32  # In one part, so that rare solutions are printed long before the end.
+_OWN, _RANGE = "Your own puzzle", "The range"
 
 
-@app.command("hash")
+@app.command(
+    "hash", epilog="powsmith hash sha256d 68656c6c6f\npowsmith hash mine.py:PUZZLE 0011223344556677 --nonce 7"
+)
 def hash_(
     algorithm: Algorithm,
     message: Annotated[str, typer.Argument(metavar="HEX", help="The message, or your puzzle's data.")],
-    nonce: Annotated[int | None, typer.Option(min=0, help="For your own puzzle. Default: 0.")] = None,
-    row: Annotated[int | None, typer.Option(min=0, help="For your own puzzle. Default: 0.")] = None,
+    nonce: Annotated[int | None, option("N", "The attempt's nonce. Default: 0.", subject=_OWN, min=0)] = None,
+    row: Annotated[int | None, option("N", "Its row. Default: 0.", subject=_OWN, min=0)] = None,
+    as_json: Json = False,
     memory: Memory = None,
 ) -> None:
     """Print a message's digest in wire order."""
@@ -38,28 +46,38 @@ def hash_(
     if not chosen.own and (nonce, row) != (None, None):
         raise ValueError(f"a message of {chosen.name} holds its nonce: leave out --nonce and --row")
     if chosen.digest:
-        print(chosen.digest(data).hex())
-        return
-    job = chosen.job([data], 0)
-    if not chosen.own:
-        nonce = int.from_bytes(data[-4:], "little")
-    with open_engine(["cpu"], 1, memory) as engine:
-        print(engine.digest(job, row or 0, nonce or 0).hex())
+        digest = chosen.digest(data)
+    else:
+        job = chosen.job([data], 0)
+        if not chosen.own:
+            nonce = int.from_bytes(data[-4:], "little")
+        with open_engine(["cpu"], 1, memory) as engine:
+            digest = engine.digest(job, row or 0, nonce or 0)
+    if as_json:
+        print_json({"digest": digest.hex()})
+    else:
+        print(digest.hex())
 
 
-@app.command()
+@app.command(
+    epilog="powsmith scan nano $ROOT --target fffffe0000000000 --count 100000000\n"
+    "powsmith scan mine.py:PUZZLE 0011223344556677 --target $TARGET --best --json"
+)
 def scan(
     algorithm: Algorithm,
     messages: Annotated[
         list[str], typer.Argument(metavar="HEX...", help="A root, header, prefixes or data.")
     ],
-    target: Annotated[str, typer.Option(metavar="HEX", help="A big-endian number.")],
-    start: Annotated[int, typer.Option(min=0, help="The first nonce.")] = 0,
-    count: Annotated[int | None, typer.Option(min=0, help="How many. Default: all that follow.")] = None,
-    best: Annotated[bool, typer.Option("--best", help="Print only the best solution.")] = False,
-    version_mask: Annotated[
-        str | None, typer.Option(metavar="HEX", help="Cover every version in this mask (sha256d).")
+    target: Annotated[str, option("HEX", "A big-endian number.")],
+    start: Annotated[int, option("N", "The first nonce. Default: 0.", subject=_RANGE, min=0)] = 0,
+    count: Annotated[
+        int | None, option("N", "How many. Default: all that follow.", subject=_RANGE, min=0)
     ] = None,
+    version_mask: Annotated[
+        str | None, option("HEX", "Cover every version in this mask (sha256d).", subject=_RANGE)
+    ] = None,
+    best: Annotated[bool, option(None, "Print only the best solution.", "--best")] = False,
+    as_json: Json = False,
     device: Devices = None,
     threads: Threads = None,
     memory: Memory = None,
@@ -75,8 +93,16 @@ def scan(
     if stop > job.puzzle.nonces:
         raise ValueError(f"the nonces of {job.puzzle.name} end at {job.puzzle.nonces - 1}, not {stop - 1}")
 
-    def label(row: int) -> str:
-        return f"{version(data[0], mask, row)} " if version_mask is not None else f"{row} " * (job.rows > 1)
+    def line(solution: "Solution") -> str:
+        fields: dict[str, int | str] = {}
+        if version_mask is not None:
+            fields["version"] = version(data[0], mask, solution.row)
+        elif job.rows > 1:
+            fields["row"] = solution.row
+        fields["nonce"] = json_number(solution.nonce, job.puzzle.nonces)
+        if as_json:
+            return json.dumps(fields | {"digest": solution.digest.hex()})
+        return " ".join(map(str, fields.values()))
 
     # In parts, so that a scan in which half of all nonces solve still streams in bounded memory.
     width = job.puzzle.nonces * job.rows if best else min(int(_MOST_SOLUTIONS * job.expected), _MOST_HASHES)
@@ -86,7 +112,7 @@ def scan(
             for nonce in range(start, stop, width):
                 rows, nonces = range(row, min(row + height, job.rows)), range(nonce, min(nonce + width, stop))
                 found = engine.scan(job, rows=rows, nonces=nonces, best_only=best).wait()
-                sys.stdout.writelines(f"{label(solution.row)}{solution.nonce}\n" for solution in found)
+                sys.stdout.writelines(f"{line(solution)}\n" for solution in found)
                 sys.stdout.flush()
 
 
@@ -97,13 +123,18 @@ class Target(StrEnum):
     WGSL = "wgsl"
 
 
-@app.command()
+@app.command(
+    epilog="powsmith kernel sha256d --target ptx --passes\npowsmith kernel mine.py:PUZZLE --target wgsl"
+)
 def kernel(
     algorithm: Algorithm,
-    target: Annotated[Target, typer.Option(case_sensitive=False)] = Target.LLVM,
+    target: Annotated[
+        Target, option("NAME", "llvm (the default), ptx, opencl or wgsl.", case_sensitive=False)
+    ] = Target.LLVM,
     passes: Annotated[
-        bool, typer.Option("--passes", help="Print the operations per hash after each pass instead.")
+        bool, option(None, "Print the operations per hash after each pass instead.", "--passes")
     ] = False,
+    as_json: Json = False,
 ) -> None:
     """Print the generated source. `sha256d+roll` is SHA-256d with version rolling."""
     from powsmith.compiler import targets
@@ -117,9 +148,12 @@ def kernel(
         from powsmith.compiler.passes.census import census
 
         for name, operations in census(recipe.kernel(form).outputs, form.machine):
-            print(
-                f"{name:18}{sum(operations.values()):6}  ",
-                *(f"{op} {n}" for op, n in operations.most_common()),
-            )
+            total, counts = operations.total(), dict(operations.most_common())
+            if as_json:
+                print_json({"pass": name, "total": total, "operations": counts})
+            else:
+                print(f"{name:18}{total:6}  ", *(f"{op} {n}" for op, n in counts.items()))
+    elif as_json:
+        print_json({"target": target, "source": recipe.source(form)})
     else:
         print(recipe.source(form), end="")

@@ -4,6 +4,7 @@
 job. `chains` and `tree` know each hash block by block, so that no kernel depends on the message's length.
 """
 
-from powsmith.puzzles.prefix.challenge import HASHES, Part, Prefix
+from powsmith.puzzles.prefix.challenge import HASHES, USUAL_NONCES, Part, Prefix
+from powsmith.puzzles.prefix.goals import Goal, StartsWith
 
-__all__ = ["HASHES", "Part", "Prefix"]
+__all__ = ["HASHES", "USUAL_NONCES", "Goal", "Part", "Prefix", "StartsWith"]

@@ -17,6 +17,8 @@ from powsmith.compiler.message import Bytes, Order
 from powsmith.compiler.words import Word, u64
 from powsmith.hashes import blake2b, keccak, sha1, sha256
 
+MANY = 1000  # Records for which Python takes about as long as something faster takes to load.
+
 
 @dataclass(frozen=True)
 class Chain(ABC):
@@ -62,8 +64,8 @@ class Chain(ABC):
         """With no loop, for the host."""
         return self.absorb(state, record)
 
-    def prepared(self, record: bytes) -> bytes:
-        return record
+    def prepared(self, records: list[bytes]) -> bytes:
+        return b"".join(records)
 
     def absorb_prepared(self, state: list[Word], record: Bytes) -> list[Word]:
         return self.absorb(state, self.words(record))
@@ -83,15 +85,19 @@ class Chain(ABC):
         return state
 
     def later(self, message: bytes, start: int, held: int) -> tuple[list[bytes], list[bytes]]:
-        """The records that hold the nonce, as far as the message goes, and the prepared ones that follow."""
+        """The records that hold the nonce, as far as the message goes, and those that follow."""
         records = self.records(message[start * self.block :], start * self.block)
-        return records[:held], [self.prepared(record) for record in records[held:]]
+        return records[:held], records[held:]
 
     def goes_on(self, length: int, start: int, held: int) -> bool:
-        """Whether a message of this length has such prepared records."""
+        """Whether a message of this length has records that follow."""
         return self.blocks(length) > start + held
 
     # The rest is the same for all.
+
+    @property
+    def state_size(self) -> int:
+        return len(self.initial) * self.bits // 8
 
     def blocks(self, length: int) -> int:
         return -(-(length + self.least_padding) // self.block)
@@ -140,9 +146,15 @@ class _Sha(Chain):
     def records(self, rest: bytes, absorbed: int) -> list[bytes]:
         return cut(rest + bytes(sha256.padding(len(rest), absorbed)), self.block)
 
-    def prepared(self, record: bytes) -> bytes:
-        schedule = _schedule_ints(self)(*self.unpacked(record))
-        return struct.pack(f"<{len(schedule)}I", *schedule)
+    def prepared(self, records: list[bytes]) -> bytes:
+        if len(records) < MANY:
+            words = [word for record in records for word in _schedule_ints(self)(*self.unpacked(record))]
+            return struct.pack(f"<{len(words)}I", *words)
+        import numpy as np
+
+        # The schedule's Python form runs on arrays as it does on ints.
+        columns = np.frombuffer(b"".join(records), ">u4").reshape(-1, 16).T.astype("<u4", order="C")
+        return np.array(_schedule_ints(self)(*columns), "<u4").T.tobytes()
 
 
 @cache

@@ -16,12 +16,14 @@ from powsmith.hashes.sha256 import sha256
 from powsmith.puzzles.base import Job, Puzzle, Solution
 from powsmith.puzzles.prefix.chains import Blake2b, Chain, Keccak, Sha1, Sha3, Sha256
 from powsmith.puzzles.prefix.counter import IN_A_WORD, Counter, Encoding, numbers_of, overlap
+from powsmith.puzzles.prefix.goals import Goal, target
 from powsmith.puzzles.prefix.layout import BRIEF_DIGITS, Chained, Function, Raw
+from powsmith.puzzles.prefix.midstate import Run
 from powsmith.puzzles.prefix.tree import Blake3
 
 MOST_DIGITS = 40
 _SIZES = range(1, MOST_DIGITS + 1)
-_EXACT_IN_JAVASCRIPT = range(1 << 53)
+USUAL_NONCES = range(1 << 53)  # JavaScript reads these exactly.
 _AMPLE = 8  # So many times the expected work holds no solution once in 3,000 tries.
 
 
@@ -60,6 +62,8 @@ class Prefix:
     `size` bytes or digits (1 to 18), and for decimals with no `size`, all below 2^53.
     """
 
+    _run: Run | None = None  # `powsmith.api` has the engine that this layer lacks.
+
     def __init__(
         self,
         prefix: bytes,
@@ -84,16 +88,18 @@ class Prefix:
             )
         sized = encoding != "decimal" or size is not None
         self._valid = _within(nonces, numbers_of(encoding, self.size) if sized else range(10**MOST_DIGITS))
-        self.nonces = self._valid if sized or nonces is not None else _EXACT_IN_JAVASCRIPT
+        self.nonces = self._valid if sized or nonces is not None else USUAL_NONCES
 
         self._layout: Chained | Raw
         self._function: Function
         self._check: Callable[[bytes], bytes] | None
         name = next((name for name, ours in HASHES.items() if hash in (name, ours.function)), None)
         if name:
+            if check:
+                raise ValueError(f"{name} has its check already: give one only with a hash of your own")
             chain = _chain(name, digest_size)
             self.digest_size, self._function, self._check = chain.digest_size, chain.traced, chain.digest
-            self._name, self._layout = name, Chained(name, chain, self.prefix, self.suffix)
+            self._name, self._layout = name, Chained(name, chain, self.prefix, self.suffix, self._run)
         elif callable(hash):
             self.digest_size, self._function, self._check = _digest_size(hash, digest_size), hash, check
             self._name = getattr(hash, "__name__", "own")
@@ -124,70 +130,72 @@ class Prefix:
     def digest(self, nonce: int) -> bytes:
         return self._hash(self.message(nonce))
 
-    def _hash(self, message: bytes) -> bytes:
-        return (
-            self._check(message)
-            if self._check
-            else Job(self._alone(len(message)), message, 0).interpreted(0, 0)
-        )
-
-    def verify(self, nonce: int, bits: int) -> bool:
-        """Whether this number is allowed, and its digest starts with that many zero bits."""
+    def verify(self, nonce: int, goal: Goal) -> bool:
+        """Whether this number is allowed, and its digest meets the goal."""
         if not isinstance(nonce, int):
             raise ValueError(f"the nonce must be an int, not a {type(nonce).__name__}")
-        return nonce in self._valid and int.from_bytes(self.digest(nonce)) <= self._alone(0).zero_bits(bits)
+        test = self._without_nonce(b"", goal).test
+        return nonce in self._valid and test.holds(self.digest(nonce))
 
-    def _alone(self, size: int) -> Puzzle:
-        """The hash of the job's data, with no nonce."""
-        return Puzzle(
+    def expected(self, goal: Goal) -> float:
+        """The mean number of hashes for each solution."""
+        return self._without_nonce(b"", goal).expected
+
+    def _hash(self, message: bytes) -> bytes:
+        return self._check(message) if self._check else self._without_nonce(message, 0).interpreted(0, 0)
+
+    def _without_nonce(self, message: bytes, goal: Goal) -> Job:
+        """A job that is never searched: it fits the goal to the digest, and lets the interpreter hash."""
+        puzzle = Puzzle(
             self._name,
             lambda attempt: self._function(attempt.data),
-            data_size=size,
+            data_size=len(message),
             digest_size=self.digest_size,
         )
+        return Job(puzzle, message, target(goal, puzzle))
 
     # Jobs
 
-    def job(self, bits: int) -> Job:
-        """The search among all nonces of `size` digits or bytes."""
+    def job(self, bits: Goal) -> Job:
+        """The search among all nonces of `size` digits or bytes, for leading zero bits or a condition."""
         return self._whole_job(self._layout, bits)
 
-    def raw_job(self, bits: int) -> Job:
+    def raw_job(self, goal: Goal) -> Job:
         """As `job`, but its data are just `prefix + suffix`, and its puzzle serves any of those lengths.
 
         So a kernel can leave Python. Row r and nonce n stand for `first + r * job.puzzle.nonces + n`.
         """
-        return self._whole_job(self._raw(), bits)
+        return self._whole_job(self._raw(), goal)
 
     @property
     def first(self) -> int:
         """The lowest number of `job` and `raw_job`."""
         return self._whole.number(0, 0, 0)
 
-    def _whole_job(self, layout: Chained | Raw, bits: int) -> Job:
+    def _whole_job(self, layout: Chained | Raw, goal: Goal) -> Job:
         if self.first not in self._valid or self._whole.span - 1 not in self._valid:
             raise ValueError("one job covers all nonces of a size: to search a range of them, use solve()")
-        return self._job(layout, self._whole, 0, bits, grows=False)
+        return self._job(layout, self._whole, 0, goal, grows=False)
 
-    def _job(self, layout: Chained | Raw, counter: Counter, origin: int, bits: int, grows: bool) -> Job:
+    def _job(self, layout: Chained | Raw, counter: Counter, origin: int, goal: Goal, grows: bool) -> Job:
         def check(row: int, nonce: int) -> bytes:
             # Not `digest`: a self-test also tries attempts that no part has, with leading zeros.
             return self._hash(self.prefix + counter.encoded(counter.number(origin, row, nonce)) + self.suffix)
 
         puzzle, data = layout.laid_out(counter, origin, grows)
         rows, _ = counter.rows_and_nonces
-        return Job(puzzle, data, puzzle.zero_bits(bits), check if self._check else None, rows=rows)
+        return Job(puzzle, data, target(goal, puzzle), check if self._check else None, rows=rows)
 
-    def parts(self, bits: int, ascending: bool = False) -> Iterator[Part]:
+    def parts(self, goal: Goal, ascending: bool = False) -> Iterator[Part]:
         """Every one of `nonces`, once: in ascending order, or else the quickest to hash first."""
-        for counter, grows in self._counters(bits, ascending):
+        for counter, grows in self._counters(goal, ascending):
             numbers = overlap(self.nonces, numbers_of(self.encoding, counter.size))
             for origin, areas in groupby(counter.cover(numbers), itemgetter(0)):
-                job = self._job(self._layout, counter, origin, bits, grows)
+                job = self._job(self._layout, counter, origin, goal, grows)
                 for _, rows, nonces in areas:
                     yield Part(job, rows, nonces, partial(counter.number, origin))
 
-    def _counters(self, bits: int, ascending: bool) -> list[tuple[Counter, bool]]:
+    def _counters(self, goal: Goal, ascending: bool) -> list[tuple[Counter, bool]]:
         """Each with whether its kernel should serve other sizes as well."""
         if self.encoding != "decimal":
             return [(self._whole, False)]
@@ -196,8 +204,7 @@ class Prefix:
         counters = {size: (Counter.ascending(size), len(counts) > 1) for size in counts}
         if ascending or _count(self.nonces) <= 10**BRIEF_DIGITS:
             return list(counters.values())
-        expected = Job(self._alone(0), b"", self._alone(0).zero_bits(bits)).expected
-        enough = min(_AMPLE * expected, max(counts.values()) / 10)
+        enough = min(_AMPLE * self.expected(goal), max(counts.values()) / 10)
         size = min((size for size in counts if counts[size] >= enough), key=self._cost)
         del counters[size]
         return [(Counter.quickest(size, self._layout.beyond(size)), False), *counters.values()]

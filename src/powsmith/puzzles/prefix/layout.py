@@ -19,8 +19,11 @@ from powsmith.compiler.words import Word, select
 from powsmith.puzzles.base import Attempt, Puzzle
 from powsmith.puzzles.prefix.chains import Chain
 from powsmith.puzzles.prefix.counter import GROWING_DIGITS, LANE_DIGITS, Counter, Growing
+from powsmith.puzzles.prefix.midstate import Run, midstate
+from powsmith.text import show_size
 
 MOST_RAW_BYTES = 2048  # Compiling takes time for each block.
+MOST_FURTHER = 1 << 17  # Blocks after the nonce. A device cannot pause within one attempt.
 BRIEF_DIGITS = 8  # Fewer are all tried in less time than a kernel of their own takes to compile.
 
 
@@ -32,11 +35,7 @@ class _Shape(NamedTuple):
     digits: Counter | Growing
     offset: int  # Of the nonce in its block.
     held: int  # The blocks that it touches.
-    weight: int  # The bit length of the number of blocks that follow those.
-
-    @property
-    def state_size(self) -> int:
-        return len(self.chain.initial) * self.chain.bits // 8
+    goes_on: bool  # Whether more may follow those.
 
 
 def _chained_hash(shape: _Shape, attempt: Attempt) -> Bytes:
@@ -49,8 +48,8 @@ def _chained_hash(shape: _Shape, attempt: Attempt) -> Bytes:
         texts = [bytes(shape.digits.lead) + shape.digits.traced(attempt)]
     overlays = [(bytes(shape.offset) + text + bytes(2 * chain.block)).blocks(chain.block) for text in texts]
 
-    state = chain.words(data[: shape.state_size])
-    for k, record in enumerate(data[shape.state_size : -12].blocks(chain.record_size)):
+    state = chain.words(data[: chain.state_size])
+    for k, record in enumerate(data[chain.state_size : -12].blocks(chain.record_size)):
         words = chain.words(record)
         for overlay in overlays:
             for place, digits in enumerate(chain.words(overlay[k])):
@@ -64,7 +63,7 @@ def _chained_hash(shape: _Shape, attempt: Attempt) -> Bytes:
         start = len(data) // 4 + index * (chain.prepared_size // 4)
         return chain.absorb_prepared(state, attempt.data_at(start, chain.prepared_size))
 
-    if shape.weight:
+    if shape.goes_on:
         state = repeat(further, absorb_further, state)
     return Bytes.of(state, chain.order)[: chain.digest_size]
 
@@ -74,14 +73,15 @@ def _chained_puzzle(shape: _Shape) -> Puzzle:
     return Puzzle(
         f"prefix-{shape.name}",
         partial(_chained_hash, shape),
-        data_size=shape.state_size + shape.held * shape.chain.record_size + 12,
+        data_size=shape.chain.state_size + shape.held * shape.chain.record_size + 12,
         digest_size=shape.chain.digest_size,
         nonces=10**LANE_DIGITS if isinstance(shape.digits, Growing) else shape.digits.rows_and_nonces[1],
     )
 
 
 class Chained:
-    def __init__(self, name: str, chain: Chain, prefix: bytes, suffix: bytes) -> None:
+    def __init__(self, name: str, chain: Chain, prefix: bytes, suffix: bytes, run: Run | None) -> None:
+        self._run = run
         self._name, self._chain, self._prefix, self._suffix = name, chain, prefix, suffix
         self._start, self._offset = divmod(len(prefix), chain.block)
         self._midstates: dict[Chain, bytes] = {}
@@ -110,19 +110,23 @@ class Chained:
         held = 2 if self.beyond(widest) else 1
         chain = self._chain.at(self._start, held)
         if chain not in self._midstates:
-            self._midstates[chain] = chain.midstate(chain.earlier(self._prefix))
+            self._midstates[chain] = midstate(chain, chain.earlier(self._prefix), self._run)
 
         message = self._prefix + counter.encoded(origin) + self._suffix
         records, further = chain.later(message, self._start, held)
+        if len(further) > MOST_FURTHER:
+            raise ValueError(
+                f"each attempt hashes the whole suffix, so with {self._name} it may have "
+                f"{show_size(MOST_FURTHER * chain.block)} at most: put the nonce later, or use blake3"
+            )
         goes_on = chain.goes_on(len(self._prefix) + widest + len(self._suffix), self._start, held)
-        weight = max(1, len(further).bit_length()) if goes_on else 0
         data = [
             self._midstates[chain],
             b"".join(records).ljust(held * chain.record_size, b"\0"),
             struct.pack("<3I", counter.size, len(records), len(further)),
-            *further,
+            chain.prepared(further),
         ]
-        return _chained_puzzle(_Shape(self._name, chain, digits, self._offset, held, weight)), b"".join(data)
+        return _chained_puzzle(_Shape(self._name, chain, digits, self._offset, held, goes_on)), b"".join(data)
 
 
 Function = Callable[[Bytes], Bytes]

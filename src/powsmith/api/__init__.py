@@ -7,11 +7,14 @@
     solution = solve(Job(PUZZLE, b"anything", PUZZLE.zero_bits(20)))
 
 The hash function runs once, on traced values, and what it did is compiled for each device. For a hash of
-`prefix || nonce || suffix`, `Prefix` has done that already. The manual is docs/puzzles.md.
+`prefix || nonce || suffix`, `Prefix` has done that already.
+The manuals are docs/puzzles.md and docs/prefix.md.
 """
 
 from collections.abc import Callable, Sequence
 
+from powsmith.api.prefix import Answer, Prefix
+from powsmith.compiler import targets
 from powsmith.compiler.loops import repeat, rounds
 from powsmith.compiler.message import Bytes, decimal
 from powsmith.compiler.scratchpad import Scratchpad
@@ -27,13 +30,15 @@ from powsmith.hashes.pbkdf2 import Hash, pbkdf2
 from powsmith.hashes.romix import romix
 from powsmith.hashes.sha1 import sha1
 from powsmith.hashes.sha256 import sha256
+from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import Attempt, Job, Puzzle, Solution, algorithms
 from powsmith.puzzles.conditions import AtLeast, AtMost, Condition, Mask, Ranges, Score, ZeroBytes
-from powsmith.puzzles.prefix import Prefix
+from powsmith.puzzles.prefix import StartsWith
 
 __all__ = [
     "CHACHA8",
     "SALSA8",
+    "Answer",
     "AtLeast",
     "AtMost",
     "Attempt",
@@ -55,6 +60,7 @@ __all__ = [
     "Scratchpad",
     "Search",
     "Solution",
+    "StartsWith",
     "Word",
     "ZeroBytes",
     "algorithm",
@@ -69,6 +75,7 @@ __all__ = [
     "keccak",
     "keccak256",
     "keccak512",
+    "kernel",
     "lookup",
     "pbkdf2",
     "repeat",
@@ -160,3 +167,10 @@ def bench(
     """Each device's hashes per second, after compiling and tuning."""
     with Engine(device, threads=threads) as engine:
         return rates(engine, algorithm(what).sample(), seconds)
+
+
+def kernel(what: str | Puzzle | Job | Prefix, target: str = "llvm") -> str:
+    """The generated source, for "llvm", "ptx", "opencl" or "wgsl". No such device is needed."""
+    job = algorithm(what).sample()
+    recipe = Recipe(job.puzzle, job.test.kind, targets.named(target))
+    return recipe.source(recipe.forms()[0])
