@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from powsmith.web.folder import update
+from powsmith.export.folder import update
 from tests.support import run
 
 OLD, NEW = {"a.js": "one\n", "lib/b.js": "two\n"}, {"a.js": "three\n", "lib/b.js": "four\n"}

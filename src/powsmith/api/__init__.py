@@ -11,7 +11,9 @@ The hash function runs once, on traced values, and what it did is compiled for e
 The manuals are docs/puzzles.md and docs/prefix.md.
 """
 
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from powsmith.api.prefix import Answer, Prefix
 from powsmith.compiler import targets
@@ -22,6 +24,7 @@ from powsmith.compiler.words import Word, halves, join, lookup, select, u32, u64
 from powsmith.engine import Engine, Search, shared_engine
 from powsmith.engine.measure import rates
 from powsmith.errors import DeviceError, NoSolution, NotEnoughMemory, PowsmithError, PuzzleError
+from powsmith.export import write as _write_export
 from powsmith.hashes.blake2b import blake2b
 from powsmith.hashes.blake3 import blake3
 from powsmith.hashes.keccak import keccak, keccak256, keccak512, sha3_256
@@ -70,6 +73,7 @@ __all__ = [
     "blake3",
     "decimal",
     "digest",
+    "export",
     "halves",
     "join",
     "keccak",
@@ -174,3 +178,15 @@ def kernel(what: str | Puzzle | Job | Prefix, target: str = "llvm") -> str:
     job = algorithm(what).sample()
     recipe = Recipe(job.puzzle, job.test.kind, targets.named(target))
     return recipe.source(recipe.forms()[0])
+
+
+def export(
+    what: str | Puzzle | Job | Prefix,
+    directory: str | os.PathLike[str],
+    target: str = "c",
+    *,
+    name: str | None = None,
+    condition: Condition | None = None,
+) -> list[Path]:
+    """Write its kernels out for another language, as `powsmith export` does, and give the files."""
+    return _write_export(algorithm(what), directory, target, name, condition)

@@ -25,6 +25,7 @@ _MODULES = {
     "hash": "puzzles",
     "scan": "puzzles",
     "kernel": "puzzles",
+    "export": "export",
     "bench": "bench",
     "devices": "devices",
     "doctor": "devices",

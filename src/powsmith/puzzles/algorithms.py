@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from powsmith.compiler.kernel import DATA_END, given
+from powsmith.compiler.kernel import DATA_END
 from powsmith.puzzles import naming, nano, sha256d, webcash
 from powsmith.puzzles.base import Job, Puzzle
 from powsmith.puzzles.nfactor import parse_schedule
@@ -26,6 +26,7 @@ class Algorithm(NamedTuple):
     several: bool = False  # `make` takes a list of messages, one for each row.
     own: bool = False  # It is the user's: a message is the job's data, and holds no nonce.
     prefix: "Prefix | None" = None  # It is this one's `raw_job`, whose rows and nonces stand for numbers.
+    like: Job | None = None  # The user's job, if a job was named.
 
     def job(self, messages: Sequence[bytes], target: int, version_mask: int = 0) -> Job:
         if version_mask and not self.rolls:
@@ -102,11 +103,11 @@ def of(own: "Puzzle | Job | Prefix") -> Algorithm:
         rows = 256 if puzzle.trace().has_rows else 1
         return Job(puzzle, bytes(puzzle.data_size), never, rows=rows, table=bytes(rows * puzzle.row_size))
 
-    return Algorithm(puzzle.name, make, sample, several=True, own=True)
+    return Algorithm(puzzle.name, make, sample, several=True, own=True, like=like)
 
 
 def _check_sizes(puzzle: Puzzle, data: bytes, table: Sequence[bytes]) -> None:
-    if len(data) < puzzle.data_size or (len(data) > puzzle.data_size and not _reads_further(puzzle)):
+    if len(data) < puzzle.data_size or (len(data) > puzzle.data_size and not reads_further(puzzle)):
         raise ValueError(f"the data of {puzzle.name} are {puzzle.data_size} bytes, not {len(data)}")
     if table and not puzzle.row_size:
         raise ValueError(f"{puzzle.name} takes one message, not {1 + len(table)}")
@@ -115,22 +116,15 @@ def _check_sizes(puzzle: Puzzle, data: bytes, table: Sequence[bytes]) -> None:
             raise ValueError(f"a row of {puzzle.name} is {puzzle.row_size} bytes, not {len(row)}")
 
 
-def _reads_further(puzzle: Puzzle) -> bool:
+def reads_further(puzzle: Puzzle) -> bool:
     """Whether its hash calls `data_at`."""
-    return given(DATA_END).node in puzzle.trace().nodes
+    return any(node.imm == DATA_END for node in puzzle.trace().nodes)
 
 
 def _own(place: str, name: str) -> Algorithm:
     from powsmith.puzzles.prefix import Prefix
 
-    names = naming.names_in(place)
-    if isinstance(names.get(name), Puzzle | Job | Prefix):
-        return of(names[name])
-    usable = [other for other, value in names.items() if isinstance(value, Puzzle | Job | Prefix)]
-    fault = (
-        f"{name} in {place} is a {type(names[name]).__name__}" if name in names else f"{place} has no {name}"
-    )
-    raise ValueError(f"{fault}: name a Puzzle" + (f", such as {usable[0]}" if usable else ""))
+    return of(naming.value(place, name, Puzzle, Job, Prefix))
 
 
 class _Entry(NamedTuple):

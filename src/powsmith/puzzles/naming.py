@@ -40,3 +40,15 @@ def names_in(place: str) -> dict[str, Any]:
         frames = traceback.extract_tb(error.__traceback__)
         line = next((f", line {frame.lineno}," for frame in frames if frame.name == "<module>"), "")
         raise ValueError(f"{place}{line} raised {type(error).__name__}: {error}") from error
+
+
+def value(place: str, name: str, *kinds: type) -> Any:
+    """What has that name there. It must be of one of the kinds."""
+    names = names_in(place)
+    if isinstance(names.get(name), kinds):
+        return names[name]
+    usable = [other for other, value in names.items() if isinstance(value, kinds)]
+    fault = (
+        f"{name} in {place} is a {type(names[name]).__name__}" if name in names else f"{place} has no {name}"
+    )
+    raise ValueError(f"{fault}: name a {kinds[0].__name__}" + (f", such as {usable[0]}" if usable else ""))

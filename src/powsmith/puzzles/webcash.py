@@ -9,9 +9,11 @@ from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache
 
+from powsmith.compiler.kernel import DATA, DATA_END, given
+from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes
-from powsmith.compiler.words import Word, lookup
-from powsmith.hashes.sha256 import BLOCK, midstate_of, sha256
+from powsmith.compiler.words import Word, lookup, u32
+from powsmith.hashes.sha256 import BLOCK, IV, compress, midstate_of, sha256
 from powsmith.puzzles.base import Attempt, Job, Puzzle, Solution
 
 NONCES = 10**6
@@ -50,6 +52,18 @@ def _stamped(attempt: Attempt) -> Bytes:
     )
 
 
+def _whole(attempt: Attempt) -> Bytes:
+    """The data are one prefix as it is, for an export, which has no host to make a midstate."""
+
+    def absorb(block: Word, state: list[Word]) -> list[Word]:
+        return compress(state, attempt.data_at(block * (BLOCK // 4), BLOCK).words(32, "big"), rolled=True)
+
+    size = (given(DATA_END) - given(DATA)) * 4
+    midstate = repeat(size // BLOCK, absorb, [u32(word) for word in IV])
+    return _finish(attempt, Bytes.of(midstate, "big"), Bytes.of([size], "big"), Bytes())
+
+
+WHOLE = Puzzle("webcash", _whole, data_size=0, nonces=NONCES)
 PREFIXES = Puzzle("webcash", _equal_prefixes, data_size=4, row_size=32, nonces=NONCES)
 MIXED_PREFIXES = Puzzle("webcash", _unequal_prefixes, data_size=0, row_size=36, nonces=NONCES)
 STAMPED = Puzzle("webcash", _stamped, data_size=36 + BLOCK, nonces=NONCES)

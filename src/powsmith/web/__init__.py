@@ -7,7 +7,8 @@ import json
 from pathlib import Path
 
 from powsmith import __version__
-from powsmith.web import folder, generated
+from powsmith.export import folder
+from powsmith.web import generated
 
 __all__ = ["write"]
 

@@ -31,6 +31,16 @@ def _replace(path: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
+def require_ours(directory: Path) -> None:
+    """The folder must be new, or one of ours. A build there would also make files that no list has."""
+    if not directory.is_dir() or (directory / CHECKSUMS).is_file():
+        return
+    if theirs := sorted(path.name for path in directory.iterdir() if not path.name.startswith(".")):
+        some = ", ".join(theirs[:3]) + (" and more" if len(theirs) > 3 else "")
+        message = f"{directory} has other files ({some}), so nothing was written: choose a new folder"
+        raise ValueError(printable(message))
+
+
 def update(directory: Path, files: Mapping[str, str]) -> list[Path]:
     """Nothing is written unless every file in the way is one that was written here and not edited since."""
     shown, record = printable(str(directory)), directory / CHECKSUMS
@@ -52,6 +62,8 @@ def update(directory: Path, files: Mapping[str, str]) -> list[Path]:
             "choose a new folder, or move those away"
         )
 
+    if not os.path.lexists(record):  # So that the folder is ours even if this is interrupted.
+        _replace(record, "")
     for name, text in files.items():
         _replace(directory / name, text)
     # Last, so that after an interruption each file is still known: by the old list, or as the new text.
