@@ -38,7 +38,9 @@ def test_command_examples():
 def test_every_example_uses_real_options():
     used = {}
     for block in (block for page in PAGES for block in blocks(page, "sh", "console", "text", "ini")):
-        for group, command, rest in re.findall(r"powsmith (nano |webcash |)([a-z]+)([^#;\n]*)", block):
+        for group, command, rest in re.findall(
+            r"powsmith (nano |webcash |salt |)([a-z][a-z0-9]*)([^#;\n]*)", block
+        ):
             used.setdefault((*group.split(), command), set()).update(re.findall(r" (--?[a-z][a-z-]*)", rest))
     assert len(used) > 10
     for command, options in used.items():

@@ -19,6 +19,7 @@ _MODULES = {
     "nano": "nano",
     "grind": "grind",
     "genesis": "genesis",
+    "salt": "salt",
     "mine": "mine",
     "webcash": "webcash",
     "solve": "solve",
@@ -34,7 +35,7 @@ _MODULES = {
 
 
 def _options(version: Version = False) -> None:
-    """Proof of work on every CPU and GPU: Nano, Bitcoin, Litecoin, Yacoin and Webcash."""
+    """Proof of work on every CPU and GPU: Nano, Bitcoin, Litecoin, Yacoin, Webcash and contract addresses."""
 
 
 def _application(arguments: Sequence[str]) -> typer.Typer:

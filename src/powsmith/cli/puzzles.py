@@ -19,8 +19,8 @@ Algorithm = Annotated[
     str,
     typer.Argument(
         metavar="ALGO",
-        help="nano, sha256d, webcash, scrypt[:N], scrypt-jane[:NFACTOR|COIN|...], "
-        "or your own Puzzle as FILE.py:NAME or module:NAME.",
+        help="nano, sha256d, webcash, scrypt[:N], scrypt-jane[:NFACTOR|COIN|...], create2, create3, "
+        "createx, solana, or your own Puzzle as FILE.py:NAME or module:NAME.",
     ),
 ]
 _MOST_SOLUTIONS = 1 << 17  # Expected in one part of a scan, which is held in memory to be sorted.

@@ -75,6 +75,13 @@ def _scrypt_jane(parameter: str = "YAC") -> Algorithm:
     return _memory_hard("scrypt-jane", lambda header: 2 << schedule.nfactor(header))
 
 
+def _address(name: str) -> Algorithm:
+    from powsmith.puzzles import addresses
+
+    scheme = addresses.SCHEMES[name]
+    return Algorithm(name, scheme.job, scheme.sample, scheme.digest)
+
+
 def of(own: "Puzzle | Job | Prefix") -> Algorithm:
     """The messages of a user's puzzle are the job's data, and then each row's if it has a table.
 
@@ -142,6 +149,7 @@ _ENTRIES = {
     "webcash": _Entry(_webcash),
     "scrypt": _Entry(_scrypt, "N", headers=True),
     "scrypt-jane": _Entry(_scrypt_jane, "NFACTOR|COIN|start,min,max", headers=True),
+    **{name: _Entry(partial(_address, name)) for name in ("create2", "create3", "createx", "solana")},
 }
 
 

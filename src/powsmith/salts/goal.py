@@ -1,0 +1,187 @@
+"""A scheme and a pattern, and the calls that search for them.
+
+Every find is a search of its own. A hash has no memory, so nothing is lost by that, and in return no device
+works for a reader who has stopped reading, and each search can ask for more than the last one found.
+"""
+
+import hashlib
+import math
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
+
+from powsmith.errors import NoSolution
+from powsmith.puzzles import Job, Solution
+from powsmith.puzzles.conditions import Condition
+from powsmith.salts.values import read_number
+
+if TYPE_CHECKING:
+    from powsmith.engine import Engine
+
+Find = TypeVar("Find")
+Where: TypeAlias = "str | Sequence[str] | Engine | None"
+
+
+class Options(TypedDict, total=False):
+    timeout: float | None  # In seconds, for the whole call.
+    seed: int | None  # The same seed gives the same finds on any device. Default: a random start.
+    device: Where
+    threads: int | None
+
+
+class Wanted(Protocol):
+    """A pattern. Devices test its `condition`, which may let more through than `matches` does."""
+
+    @property
+    def condition(self) -> Condition: ...
+
+    @property
+    def expected(self) -> float: ...
+
+    def matches(self, digest: bytes) -> bool: ...
+
+    def beyond(self, digest: bytes) -> "Wanted | None": ...
+
+
+class Goal(Generic[Find]):
+    """What `create2` and its kin return. Making one checks the input; its methods search."""
+
+    def __init__(
+        self,
+        wanted: Wanted,
+        job: Callable[[bytes, Condition], Job],
+        result: Callable[[bytes, Solution], Find],
+    ) -> None:
+        """Both functions take 32 arbitrary bytes, from which they make the rest of the salt."""
+        self._wanted, self._job, self._result = wanted, job, result
+
+    @property
+    def expected(self) -> float:
+        """The mean number of hashes for each find."""
+        return self._wanted.expected
+
+    def job(self) -> Job:
+        """For an `Engine` of your own, as in a benchmark. Its solutions may have the wrong letter case."""
+        return self._job(os.urandom(32), self._wanted.condition)
+
+    def find(self, **options: Unpack[Options]) -> Find:
+        """One find. A timeout (`TimeoutError`) or Ctrl-C stops the search."""
+        for found in self.stream(1, **options):
+            return found
+        raise TimeoutError(f"nothing was found within {options.get('timeout')} s")
+
+    async def find_async(self, **options: Unpack[Options]) -> Find:
+        """As `find`, leaving the event loop free. Cancelling the task stops the search."""
+        async for found in self.stream(1, **options):
+            return found
+        raise TimeoutError(f"nothing was found within {options.get('timeout')} s")
+
+    def stream(
+        self, count: int | None = None, *, best: bool = False, **options: Unpack[Options]
+    ) -> "Stream[Find]":
+        """Different finds, for `for` or `async for`, until there are `count` or the timeout ends it.
+
+        With `best`, each has more zeros than the one before.
+        """
+        return Stream(self, count, best, **options)
+
+
+class Stream(Generic[Find]):
+    """It searches only while its next find is awaited."""
+
+    def __init__(
+        self,
+        goal: Goal[Find],
+        count: int | None,
+        best: bool,
+        timeout: float | None = None,
+        seed: int | None = None,
+        device: Where = None,
+        threads: int | None = None,
+    ) -> None:
+        if timeout is not None and not (isinstance(timeout, int | float) and 0 <= timeout < math.inf):
+            raise ValueError(f"timeout must be a number of seconds, 0 or more, not {timeout!r}")
+        self._goal, self._best, self._device, self._threads = goal, best, device, threads
+        self._left = math.inf if count is None else read_number(count, "the count", 1, (1 << 64) - 1)
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._wanted = goal._wanted
+        self._seeded = seed is not None
+        self._stem, self._nonce = bytes(32), 0  # Where the next search starts. A seed of 0 leaves it here.
+        if seed is None or read_number(seed, "the seed", 0, (1 << 256) - 1):
+            self._move_on(os.urandom(32) if seed is None else seed.to_bytes(32))
+
+    @property
+    def expected(self) -> float:
+        """The mean number of hashes for the next find."""
+        return self._wanted.expected
+
+    def __iter__(self) -> Iterator[Find]:
+        with suppress(TimeoutError):
+            while self._left:
+                job, options = self._next_search()
+                try:
+                    solution = self._engine().find(job, self._time_left(), **options)
+                except NoSolution:
+                    solution = None
+                yield from self._settle(job, solution)
+
+    async def __aiter__(self) -> AsyncIterator[Find]:
+        import asyncio
+
+        engine = await asyncio.to_thread(self._engine)  # Importing a back end would hold up the loop.
+        with suppress(TimeoutError):
+            while self._left:
+                await asyncio.sleep(
+                    0
+                )  # An easy search is done at once, and would never give the loop a turn.
+                job, options = self._next_search()
+                try:
+                    async with asyncio.timeout(self._time_left()):
+                        solution = await engine.solve(job, **options)
+                except NoSolution:
+                    solution = None
+                for found in self._settle(job, solution):
+                    yield found
+
+    def _engine(self) -> "Engine":
+        from powsmith.engine import Engine, shared_engine
+
+        return (
+            self._device if isinstance(self._device, Engine) else shared_engine(self._device, self._threads)
+        )
+
+    def _time_left(self) -> float | None:
+        if self._deadline is None:
+            return None
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        return left
+
+    def _next_search(self) -> tuple[Job, dict[str, Any]]:
+        job = self._goal._job(self._stem, self._wanted.condition)
+        if not self._seeded:
+            return job, {}
+        return job, {"nonces": range(self._nonce % job.puzzle.nonces, job.puzzle.nonces), "lowest": True}
+
+    def _settle(self, job: Job, solution: Solution | None) -> list[Find]:
+        """The solution as a find, if it is one. Its digest is the host's own."""
+        finds = []
+        if solution and self._wanted.matches(solution.digest):
+            finds.append(self._goal._result(self._stem, solution))
+            self._left -= 1
+            if self._best and (better := self._wanted.beyond(solution.digest)):
+                self._wanted = better
+            elif self._best:
+                self._left = 0
+        if self._seeded and solution and job.rows == 1 and solution.nonce + 1 < job.puzzle.nonces:
+            self._nonce = solution.nonce + 1
+        else:
+            self._move_on(self._stem)
+        return finds
+
+    def _move_on(self, entropy: bytes) -> None:
+        """To a new stem, so that salts never run out. A stem may be three bytes, so the nonce moves too."""
+        drawn = hashlib.shake_256(entropy).digest(40)
+        self._stem, self._nonce = drawn[:32], int.from_bytes(drawn[32:])
