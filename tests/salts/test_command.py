@@ -102,7 +102,7 @@ def test_a_terminal_shows_the_rate_the_chance_and_the_best():
     ours, theirs = os.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "200"}
     line = [*POWSMITH, *CREATE2, "--best", "--time-limit", "60"]
-    wanted, shown = re.compile(rb"H/s, \d+% chance so far, .* best 0x000"), b""
+    wanted, shown = re.compile(rb"H/s, \d+% chance so far, .*\s+best 0x000"), b""
     with subprocess.Popen(line, stdout=theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)
         with os.fdopen(ours, "rb", buffering=0) as screen, contextlib.suppress(OSError):

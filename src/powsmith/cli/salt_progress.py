@@ -62,37 +62,38 @@ class Progress:
         return f"at {show_rate(self._rate)} a find takes {_show_time(mean)} on average{odds}"
 
     def _ticks(self) -> Iterator[None]:
-        """Keep the rate fresh. Say what it means once it is steady, and again if devices come or go."""
+        """Keep the rate fresh. Say what it means at once, and again if devices come or go."""
         from powsmith.monitor.meter import Meter
 
         meter = Meter()
-        while not self._done.wait(_TICK):
+        while True:
             if self._hashes():  # Until then it is compiling.
-                before = self._rate
-                self._rate = sum(
-                    device.rate for device in meter.sample(time.monotonic(), self._engine.stats())
-                )
-                steady = before and 0.9 < self._rate / before < 1.1
-                if steady and not self._rate / 2 < self._rate_announced < self._rate * 2:
+                before, announced = self._rate, self._rate_announced
+                self._rate = sum(one.rate for one in meter.sample(time.monotonic(), self._engine.stats()))
+                steady = 0.9 * before < self._rate < 1.1 * before
+                if self._rate and (not announced or (steady and not 0.7 < self._rate / announced < 1.4)):
                     self._announce()
             yield
+            if self._done.wait(_TICK):
+                return
 
     def _announce(self) -> None:
         left = self._count - self.found if self._count else 1
         if (seconds := left * self._expected / self._rate) > _LONG_SECONDS:
             self._rate_announced = self._rate
-            total = f"; {left} more take {_show_time(seconds)}" if left > 1 else ""
+            total = f"; {left:,} more take {_show_time(seconds)}" if left > 1 else ""
             print(f"powsmith: {self._estimate()}{total}", file=sys.stderr, flush=True)
 
-    def _line(self) -> str:
+    def _status(self) -> str:
         parts = [show_duration(time.monotonic() - self._started)]
         if self._rate:
             chance = -math.expm1((self._hashes_at_latest - self._hashes()) / self._expected)
             parts += show_rate(self._rate), f"{chance:.0%} chance so far"
             parts.append(f"{_show_time(self._expected / self._rate)} expected")
-        if self.found:
-            parts.append(f"{self.found} of {self._count} found" if self._count else f"best {self._latest}")
-        return ", ".join(parts)
+        if self.found and self._count:
+            parts.append(f"{self.found} of {self._count} found")
+        best = f"\n  best {self._latest}" if self.found and not self._count else ""
+        return ", ".join(parts) + best
 
     def _show(self, quiet: bool) -> None:
         if quiet or self._done.wait(_TICK):  # Work that ends sooner does not pay for the imports.
@@ -109,4 +110,4 @@ class Progress:
         console = Console(stderr=True, soft_wrap=True)  # A salt that is printed meanwhile stays on one line.
         with Live(spinner, console=console, transient=True, redirect_stdout=sys.stdout.isatty()):
             for _ in self._ticks():
-                spinner.update(text=self._line())
+                spinner.update(text=self._status())

@@ -64,7 +64,7 @@ def _from_stream(stream: BinaryIO, what: str) -> _Contract:
         _Contract(_linked(content, what, [])) if isinstance(content, str) else _from_artifact(content, what)
     )
     if not contract.code:
-        raise ValueError(f"{what} holds no code; an interface or an abstract contract has none")
+        raise ValueError(f"{what} holds no code: it is empty, or of an interface or an abstract contract")
     return contract
 
 
