@@ -62,8 +62,8 @@ def _host(level: str) -> Processor:
     return Processor(triple, llvm.get_host_cpu_name(), ",".join(sorted(flags)))
 
 
-def target_machine(processor: Processor) -> "llvm.TargetMachine":
-    native = processor.triple == llvm.get_process_triple()
+def target_machine(processor: Processor, for_linker: bool = False) -> "llvm.TargetMachine":
+    native = processor.triple == llvm.get_process_triple() and not for_linker
     if native:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -72,7 +72,7 @@ def target_machine(processor: Processor) -> "llvm.TargetMachine":
         llvm.initialize_all_asmprinters()
     # The JIT's default code model gives every constant a 64-bit address in a register. Our driver keeps an
     # object's code and constants together, so x86 can reach them from the instruction pointer.
-    model = {"reloc": "pic", "codemodel": "small"} if processor.triple.startswith("x86") else {}
+    model = {"reloc": "pic", "codemodel": "small"} if processor.triple.startswith("x86") or for_linker else {}
     # The JIT loads only ELF reliably, and llvmlite asks for that on Windows only with the default code model.
     triple = processor.triple + "-elf" * ("windows" in processor.triple)
     return llvm.Target.from_triple(triple).create_target_machine(
@@ -80,7 +80,7 @@ def target_machine(processor: Processor) -> "llvm.TargetMachine":
         processor.features,
         opt=3,
         jit=native,
-        **(model if native else {"codemodel": "default"}),
+        **(model if native or for_linker else {"codemodel": "default"}),
     )
 
 
@@ -89,11 +89,18 @@ def compile_object(text: str, processor: Processor, keep_order: bool = False) ->
         return _compile(text, processor, keep_order)
 
 
-def _compile(text: str, processor: Processor, keep_order: bool) -> bytes:
+def compile_assembly(text: str, processor: Processor, keep_order: bool = False) -> bytes:
+    """The same code as text, for another program's assembler and linker."""
+    with LLVM_BUSY:
+        return _compile(text, processor, keep_order, assembly=True)
+
+
+def _compile(text: str, processor: Processor, keep_order: bool, assembly: bool = False) -> bytes:
     """Only variables are promoted before code generation: LLVM's own regrouping would undo ours."""
-    machine = target_machine(processor)
+    machine = target_machine(processor, assembly)
     context = llvm.create_context()
-    module = llvm.parse_assembly(text + _ROOM * processor.triple.startswith("x86"), context)
+    room = _ROOM if processor.triple.startswith("x86") and not assembly else ""
+    module = llvm.parse_assembly(text + room, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     manager = llvm.create_new_module_pass_manager()
@@ -102,7 +109,7 @@ def _compile(text: str, processor: Processor, keep_order: bool) -> bytes:
     # Its scheduler would undo our interleaving. The switch is the whole process's, so it is put back.
     llvm.set_option("powsmith", f"-enable-misched={int(not keep_order)}")
     try:
-        code: bytes = machine.emit_object(module)
+        code: bytes = machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
     finally:
         llvm.set_option("powsmith", "-enable-misched=1")
     module.close()

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 __all__ = ["TARGETS", "write"]
 
 # By name, so that listing them imports no compiler.
-TARGETS: dict[str, str] = {}
+TARGETS = {
+    "c": "powsmith.export.native.cpu:files",
+    "cuda": "powsmith.export.native.gpu:cuda_files",
+    "opencl": "powsmith.export.native.gpu:opencl_files",
+}
 
 
 def write(

@@ -21,6 +21,10 @@ _DATA = {
     "sha256d": "a block header, with or without its nonce",
     "sha256d+roll": "a block header, with the version mask, little-endian, in the nonce's place",
     "webcash": "the base64 text before the nonce",
+    "create2": "deployer, salt and code hash (the nonce, little-endian, replaces salt[23:31])",
+    "create3": "factory and salt (the nonce, little-endian, replaces salt[23:31])",
+    "createx": "the caller as a word, and salt (the nonce, little-endian, replaces salt[24:32])",
+    "solana": "base, seed and owner (row and nonce, in base58, replace seed[20:24] and seed[28:32])",
 }
 
 
@@ -33,6 +37,7 @@ class Setting(NamedTuple):
     meaning: str
     places: list[int]
     flips: list[int]
+    is_number: bool = True
 
 
 class Subject:
@@ -117,9 +122,12 @@ def _setting(job: Job) -> Setting:
         return probed(meaning, bytes(size), lambda raw: bound(int.from_bytes(raw)))
     if isinstance(job.test, Masked):
         meaning = "a mask and then a value. Where the mask has a bit, the digest must have the value's"
-        return probed(meaning, b"\xff" * size + bytes(size), lambda raw: Mask(raw[:size], raw[size:]))
+        setting = probed(meaning, b"\xff" * size + bytes(size), lambda raw: Mask(raw[:size], raw[size:]))
+        return setting._replace(is_number=False)
     if isinstance(target, Score):
         function, data = target.function, target.data
         meaning = "a big-endian number. The digest's score must be at least this"
         return probed(meaning, bytes(4), lambda raw: Score(function, int.from_bytes(raw), lambda _: 1, data))
-    return Setting("nothing, since the whole condition was fixed when it was exported", [], [])
+    return Setting(
+        "nothing, since the whole condition was fixed when it was exported", [], [], is_number=False
+    )

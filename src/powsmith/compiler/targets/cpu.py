@@ -1,12 +1,11 @@
 """CPUs, through LLVM."""
 
-from powsmith.compiler.assembler import Processor, compile_object
+from powsmith.compiler.assembler import Processor, compile_assembly, compile_object
 from powsmith.compiler.graph import LANE
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.render.llvm import LlvmWriter
 from powsmith.compiler.targets import Form, Target
-from powsmith.compiler.writer import Writer
 
 AVX512 = Processor("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx2,+avx512f")
 
@@ -40,8 +39,20 @@ class CpuTarget(Target):
             return kernel.team
         return max(1, vectors * self.processor.vector_bits // kernel.bits)
 
-    def writer(self, kernel: Kernel, form: Form) -> Writer:
+    def writer(self, kernel: Kernel, form: Form) -> LlvmWriter:
         return LlvmWriter(self._width(kernel, form.vectors), form.streaming)
 
     def assemble(self, text: str, form: Form) -> bytes:
         return compile_object(text, self.processor, form.machine.keeps_order)
+
+
+class AssemblyTarget(CpuTarget):
+    """Text that is right on any system: Windows has no red zone, and grows a stack only page by page."""
+
+    def writer(self, kernel: Kernel, form: Form) -> LlvmWriter:
+        writer = super().writer(kernel, form)
+        writer.attributes += ' noredzone "probe-stack"="inline-asm"'
+        return writer
+
+    def assemble(self, text: str, form: Form) -> bytes:
+        return compile_assembly(text, self.processor, form.machine.keeps_order)
