@@ -59,9 +59,9 @@ def serve(directory, headers=None):
 
 
 def in_node(node, module, body, before="", **values):
-    """What `body` returns, with `NanoPow` and `values` in scope. Node must then exit by itself."""
+    """What `body` returns, with the module's exports and `values` in scope. Node must then exit by itself."""
     script = f"""{before};
-        const {{ NanoPow }} = await import({json.dumps((module / "index.js").as_uri())});
+        Object.assign(globalThis, await import({json.dumps((module / "index.js").as_uri())}));
         const {{ {", ".join(values)} }} = {json.dumps(values)};
         console.log(JSON.stringify(await (async () => {{ {body} }})()));"""
     done = subprocess.run(
@@ -74,7 +74,7 @@ def in_node(node, module, body, before="", **values):
 def in_page(page, body, module="/index.js", **values):
     """The same in a browser's page."""
     function = f"""async ({{ {", ".join(values)} }}) => {{
-        const {{ NanoPow }} = await import({json.dumps(module)}); {body} }}"""
+        Object.assign(globalThis, await import({json.dumps(module)})); {body} }}"""
     return page.evaluate(function, values)
 
 

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from powsmith import web
+from powsmith.export.web import nano
 from tests.support import program
 from tests.web.browsers import chromium, in_node, serve
 
@@ -10,7 +10,7 @@ from tests.web.browsers import chromium, in_node, serve
 @pytest.fixture(scope="session")
 def module(tmp_path_factory):
     directory = tmp_path_factory.mktemp("a module")
-    web.write(directory)
+    nano.write(directory)
     return directory
 
 

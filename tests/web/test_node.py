@@ -53,7 +53,7 @@ def test_validation_replies(node):
 def test_the_thresholds_are_the_librarys(node, module):
     body = """const { NETWORKS } = await import(url);
         return [...NETWORKS].map(([name, levels]) => [name, Object.values(levels).map(String)])"""
-    networks = node(body, url=(module / "lib" / "input.js").as_uri())
+    networks = node(body, url=(module / "lib" / "levels.js").as_uri())
     assert {name: tuple(map(int, levels)) for name, levels in networks} == NETWORKS
 
 
@@ -161,16 +161,12 @@ def test_many_searches_at_once_each_get_their_own_work(node):
 
 
 def test_a_near_miss_in_the_low_bits_is_neither_returned_nor_a_fault(node):
-    """A near miss is one hash in 2^32, so launches are steered to start on one, then just before it."""
-    before = f"""let calls = 0;
-        crypto.getRandomValues = (words) => {{
-            const work = ++calls < 20 ? 0x{WORK_A}n : 0x{WORK_A}n - 1000n;
-            words.set([Number(work >> 32n), 2 * Number(work & 0xffffffffn)]);
-            return words;
-        }}"""
+    """A near miss is one hash in 2^32, so searches are steered to start just before one."""
+    before = f"crypto.getRandomValues = () => [2n * (0x{WORK_A}n - 100n)]"
     body = """
         const stop = new AbortController();
-        const onProgress = () => calls > 40 && stop.abort(), difficulty = BigInt(value) + 1n;
+        const onProgress = ({ hashes }) => hashes > 1e5 && stop.abort();
+        const difficulty = BigInt(value) + 1n;
         const missed = await NanoPow.work_generate(root, { difficulty, signal: stop.signal, onProgress });
         return [missed, await NanoPow.work_generate(root, { difficulty: BigInt(value) })];"""
     missed, exact = node(body, before=before, root=ROOT_A, value=str(VALUE_A))

@@ -155,7 +155,7 @@ def web(
     as_json: Json = False,
 ) -> None:
     """Write the browser module and a demo page into DIR."""
-    from powsmith.web import write
+    from powsmith.export.web.nano import write
 
     for path in write(directory):
         if as_json:

@@ -20,6 +20,7 @@ TARGETS = {
     "c": "powsmith.export.native.cpu:files",
     "cuda": "powsmith.export.native.gpu:cuda_files",
     "opencl": "powsmith.export.native.gpu:opencl_files",
+    "web": "powsmith.export.web:files",
 }
 
 

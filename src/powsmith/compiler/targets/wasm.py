@@ -39,8 +39,11 @@ class WasmTarget(Target):
         self.simd = simd
 
     def forms(self, kernel: Kernel) -> list[Form]:
-        """One 128-bit vector at a time: a second stream would spill the 16 registers of x86."""
-        return [Form()]
+        """One 128-bit vector at a time: a second stream would spill the 16 registers of x86.
+
+        Keccak's state spills even so, and engines manage that best with one round in the loop.
+        """
+        return [Form(roll=1 if kernel.bits == 64 else None)]
 
     def writer(self, kernel: Kernel, form: Form) -> Writer:
         if self.simd:

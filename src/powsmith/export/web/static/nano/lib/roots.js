@@ -2,7 +2,7 @@
 // The Python library reads the same forms in nano/roots.py. One table of cases tests both.
 
 import { WASM_CHECKSUM } from "./generated.js";
-import { hex, readNumber, unwrapped, visible } from "./input.js";
+import { fromHex, hex, readNumber, toHex, unwrapped, visible } from "./input.js";
 import { digester } from "./launch.js";
 
 const PREFIXES = ["nano", "xrb", "ban"];
@@ -13,11 +13,11 @@ const HASHES = ["frontier", "hash"];
 const DEEPEST = 8;
 const LONGEST = 2 ** 23;
 
-const checksummer = digester(WASM_CHECKSUM);
+const checksummer = digester(WASM_CHECKSUM, 5);
 const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 const isBlock = (value) => isObject(value) || (typeof value === "string" && value.startsWith("{"));
 const readHash = (given, what) => readNumber(given, what, 64, 64);
-const bytesOf = (number) => Uint8Array.from(hex(number, 64).match(/../g), (pair) => parseInt(pair, 16));
+const bytesOf = (number) => fromHex(hex(number, 64));
 
 /** After the prefix come 300 bits in base 32: four zeros, the key, and its 5-byte hash reversed. */
 async function addressKey(address) {
@@ -31,7 +31,8 @@ async function addressKey(address) {
     bits = (bits << 5n) | BigInt(BASE32.indexOf(letter));
   }
   const key = bits >> 40n;
-  if (key >> 256n || (await checksummer())(bytesOf(key), 0n) !== BigInt.asUintN(40, bits)) {
+  const checksum = (await checksummer())({ data: bytesOf(BigInt.asUintN(256, key)) }, 0, 0n);
+  if (key >> 256n || toHex(checksum.reverse()) !== hex(BigInt.asUintN(40, bits), 10)) {
     throw bad("fails its checksum: look for a typing error");
   }
   return key;

@@ -1,26 +1,19 @@
 // The form. The verdict is never remembered: each change takes it down, and works it out again from the fields.
 
 import { NanoPow } from "../index.js";
-import { NETWORKS, hex, readNumber, readThresholds, unwrapped } from "../lib/input.js";
+import { hex, readNumber, toHex, unwrapped } from "../lib/input.js";
+import { NETWORKS, readThresholds } from "../lib/levels.js";
 import { readUsableRoot } from "../lib/roots.js";
-import { $, show, showFound, showIdle, showProgress, showStart, showStop } from "./panel.js";
+import { $, failure, note, sentence, show, showFound, showIdle, showProgress, showStop } from "./panel.js";
+import { onGo, searching } from "./panel.js";
 
 const { network, level, api } = $("form").elements;
 const NAMES = { nano: "Nano", banano: "Banano" };
 const count = new Intl.NumberFormat("en", { notation: "compact", compactDisplay: "long" });
 
-let running; // The search's AbortController.
 let workIsFor; // The root that the work field was filled in for, unless the visitor typed it.
 let rootIsNew = false;
 let revision = 0; // Counts changes, so that a slow answer about older fields is dropped.
-
-const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
-const failure = (error) => ({ error: sentence(error.message) });
-
-function note(id, text = "", invalid = false) {
-  show(`${id}-note`, text);
-  $(id).setAttribute("aria-invalid", invalid);
-}
 
 /** Leading zeros may not be left out here: `fffffff8` looks like a send's threshold, and any work meets it. */
 function readGoal() {
@@ -97,37 +90,27 @@ async function refresh() {
   return { root, goal };
 }
 
-function cancel() {
-  running.abort();
-  running = undefined;
-  showStop();
-}
-
 function changed(field) {
-  if (running) cancel();
-  else showIdle();
+  searching.reset();
   if (field === $("work")) workIsFor = undefined;
   if (field === $("hash")) rootIsNew = true;
   refresh();
 }
 
 function fillRandomHash() {
-  const bytes = crypto.getRandomValues(new Uint8Array(32));
-  $("hash").value = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0").toUpperCase()).join("");
+  $("hash").value = toHex(crypto.getRandomValues(new Uint8Array(32))).toUpperCase();
 }
 
 async function find() {
   if (!unwrapped($("hash").value)) fillRandomHash();
   const { root, goal } = (await refresh()) ?? {};
-  if (!root || running) return;
+  if (!root || searching.active()) return;
   if (root.error || goal.error) return $(root.error ? "hash" : "custom").focus();
 
-  const { signal } = (running = new AbortController());
-  showStart();
+  const signal = searching.start();
   const options = { difficulty: goal.threshold, api: api.value, signal, onProgress: showProgress };
   const { work, error } = await NanoPow.work_generate(root.hash, options);
-  if (signal.aborted) return;
-  running = undefined;
+  if (!searching.end(signal)) return;
   if (error) return showStop(error);
   [$("work").value, workIsFor] = [work, root.hash];
   await refresh();
@@ -136,22 +119,10 @@ async function find() {
 }
 
 document.addEventListener("input", (event) => changed(event.target));
-document.addEventListener("keydown", (event) => event.key === "Escape" && running && cancel());
 // A paste into a field that is already complete is meant to replace it, not to land within it.
 document.addEventListener("paste", ({ target }) => {
   const complete = target === $("work") ? target.value.length >= 16 : target.ariaInvalid === "false";
   if (complete && target.selectionStart === target.selectionEnd) target.select();
-});
-$("form").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.target.matches("button")) return;
-  event.preventDefault();
-  if (!running) find();
-});
-$("go").addEventListener("click", (event) => {
-  event.preventDefault();
-  if (event.detail > 1) return; // The second half of a double click would undo the first.
-  if (running) cancel();
-  else find();
 });
 $("random").addEventListener("click", () => {
   fillRandomHash();
@@ -165,9 +136,7 @@ $("copy").addEventListener("click", async () => {
     $("work").select(); // Where the clipboard is refused, the keyboard still works.
   }
 });
-// After Back, the browser puts the fields' old values in with no event, just after this one.
-addEventListener("pageshow", () => setTimeout(refresh));
+onGo(find, refresh);
 
-$("go").disabled = false;
 showIdle();
 refresh();

@@ -1,12 +1,12 @@
 // The WebGPU back end.
 
 import { Unfit } from "./device.js";
-import { WGSL, WORKGROUP } from "./generated.js";
-import { RESULT_WORDS, TASKS_WORDS } from "./launch.js";
+import { WGSL, WGSL_TABLES, WORKGROUP } from "./generated.js";
+import { MOST_RESULT_WORDS, fromBase64 } from "./launch.js";
 
 // Threads stride through a launch. Each should hash enough to pay for its set-up; and after a hit, every
 // workgroup that has yet to start still hashes once.
-const NONCES_PER_THREAD = 32;
+const HASHES_PER_THREAD = 32;
 const MOST_THREADS = 2 ** 21;
 
 export async function findAdapter() {
@@ -52,28 +52,45 @@ export async function openGpu() {
 
   const pipeline = await build(device);
   const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
-  const tasks = device.createBuffer({ size: 4 * TASKS_WORDS, usage: STORAGE | COPY_DST });
-  const results = device.createBuffer({ size: 4 * RESULT_WORDS, usage: STORAGE | COPY_SRC | COPY_DST });
-  const entries = [tasks, results].map((buffer, binding) => ({ binding, resource: { buffer } }));
-  const bindings = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
+  const bind = (group, ...buffers) =>
+    device.createBindGroup({
+      layout: pipeline.getBindGroupLayout(group),
+      entries: buffers.map((buffer, binding) => ({ binding, resource: { buffer } })),
+    });
+  const input = (size) => device.createBuffer({ size, usage: STORAGE | COPY_DST });
+  const results = device.createBuffer({ size: 4 * MOST_RESULT_WORDS, usage: STORAGE | COPY_SRC | COPY_DST });
+  const groups = [];
+  let tasks;
+  if (WGSL_TABLES) {
+    const bytes = fromBase64(WGSL_TABLES);
+    const tables = input(bytes.length);
+    device.queue.writeBuffer(tables, 0, bytes);
+    groups[1] = bind(1, tables);
+  }
   const mostGroups = Math.min(MOST_THREADS / WORKGROUP, device.limits.maxComputeWorkgroupsPerDimension);
   const spareCopies = []; // The queue runs in order, so launches in flight share all but their copy.
 
-  async function run(_queue, launch) {
+  async function run(_queue, launch, { rows, nonces }) {
+    if (!(tasks?.size >= launch.tasks.byteLength)) {
+      tasks = input(launch.tasks.byteLength);
+      groups[0] = bind(0, tasks, results);
+    }
+    const size = 4 * launch.resultWords;
+    const noncesPerGroup = WORKGROUP * Math.ceil(HASHES_PER_THREAD / rows);
     const copy = spareCopies.pop() ?? device.createBuffer({ size: results.size, usage: MAP_READ | COPY_DST });
     const commands = device.createCommandEncoder();
-    commands.clearBuffer(results);
+    commands.clearBuffer(results, 0, size);
     const pass = commands.beginComputePass();
     pass.setPipeline(pipeline);
-    pass.setBindGroup(0, bindings);
-    pass.dispatchWorkgroups(Math.min(Math.ceil(launch.count / (WORKGROUP * NONCES_PER_THREAD)), mostGroups));
+    groups.forEach((group, number) => pass.setBindGroup(number, group));
+    pass.dispatchWorkgroups(Math.min(Math.ceil(Number(nonces) / noncesPerGroup), mostGroups));
     pass.end();
-    commands.copyBufferToBuffer(results, 0, copy, 0, results.size);
+    commands.copyBufferToBuffer(results, 0, copy, 0, size);
     device.queue.writeBuffer(tasks, 0, launch.tasks);
     device.queue.submit([commands.finish()]);
-    await copy.mapAsync(GPUMapMode.READ).catch((error) => fail("was lost", error));
+    await copy.mapAsync(GPUMapMode.READ, 0, size).catch((error) => fail("was lost", error));
     if (failure) throw failure;
-    const words = new Uint32Array(copy.getMappedRange().slice(0));
+    const words = new Uint32Array(copy.getMappedRange(0, size).slice(0));
     copy.unmap();
     spareCopies.push(copy);
     return words;

@@ -4,7 +4,7 @@ import { openCpu } from "./cpu.js";
 import { lazyDevice } from "./device.js";
 import { findAdapter, isSoftware, openGpu } from "./gpu.js";
 
-const WORTH_A_GPU = 2 ** 21; // Expected hashes. The CPU finishes fewer before a GPU has started.
+const WORTH_A_GPU = 2 ** 21; // Hashes. The CPU finishes fewer before a GPU has started.
 const TRIES = 2; // A device may have been lost long ago, while the tab slept, and open again without trouble.
 
 const cpu = lazyDevice(openCpu);
@@ -45,7 +45,7 @@ async function gpuWithStandIn(job) {
 }
 
 async function searchOnBest(job) {
-  for (let tries = job.expected < WORTH_A_GPU ? 0 : TRIES; tries > 0 && !job.ended; tries--) {
+  for (let tries = job.likelyHashes < WORTH_A_GPU ? 0 : TRIES; tries > 0 && !job.ended; tries--) {
     try {
       const device = readyGpu && !readyGpu.failure ? readyGpu : await gpuWithStandIn(job);
       job.fallback = undefined;
@@ -57,7 +57,7 @@ async function searchOnBest(job) {
   return searchOn(cpu, job);
 }
 
-/** Resolves to `{ work, value }`. A device that is asked for by name is used, or the search fails. */
+/** Resolves to the job's solutions. A device that is asked for by name is used, or the search fails. */
 export function search(job, api) {
   const searching = api === "auto" ? searchOnBest(job) : searchOn(api === "wasm" ? cpu : gpu, job);
   searching.catch((error) => job.fail(error));

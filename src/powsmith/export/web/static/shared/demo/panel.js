@@ -1,4 +1,4 @@
-// The search's rate, chart and odds.
+// What the pages share: notes under fields, the button, and the search's rate, chart and odds.
 
 const CHART_POINTS = 100;
 const figure = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
@@ -11,6 +11,15 @@ export function show(id, text) {
   if ($(id).textContent !== text) $(id).textContent = text;
 }
 
+export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
+export const failure = (error) => ({ error: sentence(error.message) });
+
+export function note(id, text = "", invalid = false) {
+  show(`${id}-note`, text);
+  $(id).setAttribute("aria-invalid", invalid);
+}
+
+const GO = $("go").textContent;
 let rates = [];
 let percent = 0; // The share of searches that end within as many tries as this one has made.
 
@@ -24,7 +33,7 @@ function setState(state, message) {
   const busy = state === "running";
   $("panel").dataset.state = state;
   $("go").classList.toggle("primary", !busy);
-  show("go", busy ? "Cancel" : "Find work");
+  show("go", busy ? "Cancel" : GO);
   show("status", message);
 }
 
@@ -51,7 +60,7 @@ export function showIdle() {
   setState("idle", "Ready");
 }
 
-export function showStart() {
+function showStart() {
   showIdle();
   setState("running", "Starting");
   $("panel").scrollIntoView({ block: "nearest" });
@@ -87,4 +96,47 @@ export function showStop(failure) {
   if (rates.length) rates.push(0);
   showRate();
   setState(failure ? "failed" : "idle", failure ?? "Cancelled");
+}
+
+let running; // The search's AbortController.
+
+/** A page runs one search at a time. */
+export const searching = {
+  active: () => Boolean(running),
+  /** Gives the search's signal. */
+  start() {
+    showStart();
+    return (running = new AbortController()).signal;
+  },
+  /** Whether that search was still wanted. */
+  end(signal) {
+    if (!signal.aborted) running = undefined;
+    return !signal.aborted;
+  },
+  /** Cancel the search, or else clear the figures of the last. */
+  reset() {
+    if (!running) return showIdle();
+    running.abort();
+    running = undefined;
+    return showStop();
+  },
+};
+
+/** The button and Enter call `find`; the button and Escape cancel. `refresh` reads the fields again. */
+export function onGo(find, refresh) {
+  document.addEventListener("keydown", (event) => event.key === "Escape" && running && searching.reset());
+  $("form").addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.target.matches("button")) return;
+    event.preventDefault();
+    if (!running) find();
+  });
+  $("go").addEventListener("click", (event) => {
+    event.preventDefault();
+    if (event.detail > 1) return; // The second half of a double click would undo the first.
+    if (running) searching.reset();
+    else find();
+  });
+  // After Back, the browser puts the fields' old values in with no event, just after this one.
+  addEventListener("pageshow", () => setTimeout(refresh));
+  $("go").disabled = false;
 }

@@ -1,40 +1,20 @@
+import type { Settings } from "./lib/settings.js";
+
+export type { Progress } from "./lib/settings.js";
+
 /** A bigint, or hex text in either case, with or without `0x` and surrounding space. */
 export type Hex = string | bigint;
 
 /** A hash or public key, an account's address, or a block or a node's reply, as an object or JSON text. */
 export type Root = Hex | object;
 
-export interface NanoPowOptions {
+export interface NanoPowOptions extends Settings {
   /** Whose thresholds `"send"` and `"receive"` name. Default: `"nano"`. */
   network?: "nano" | "nano-beta" | "nano-dev" | "banano";
   /** The least value that the work must reach, or `"send"` or `"receive"`. Default: a send. */
   difficulty?: Hex;
-  /** Default: the GPU if there is one, else WebAssembly. `"cpu"` is `"wasm"`, and `"webgl"` the default. */
-  api?: "auto" | "webgpu" | "wasm" | "cpu" | "webgl" | (string & {});
-  /** 1 to 32. WebAssembly: the most workers (default: one a core). WebGPU: a launch lasts 4 ms times this (default 4). */
-  effort?: number;
   /** Ends the search with `{ error: "Cancelled" }`, or `"Timed out"` for `AbortSignal.timeout`. */
   signal?: AbortSignal;
-  /** Called up to ten times a second, and once more when the work is found. */
-  onProgress?: (progress: Progress) => void;
-  /** Log the choice of device to the console. */
-  debug?: boolean;
-}
-
-export interface Progress {
-  /** Tried so far. */
-  hashes: number;
-  /** The mean number of hashes for this difficulty. A search may need several times as many. */
-  expected: number;
-  /** Since the call. */
-  seconds: number;
-  /** Hashes a second, over about the last second. */
-  rate: number;
-  api: "webgpu" | "wasm";
-  /** In words, such as "WebAssembly SIMD on 8 workers". */
-  device: string;
-  /** Why the GPU is not in use, if it was tried. */
-  fallback?: string;
 }
 
 export interface WorkGenerateResponse {
