@@ -1,6 +1,6 @@
 /* The CPU back end of search.c. A launch is a call on the caller's thread. */
 
-enum { DEPTH = 1, LAUNCH_NS = 2000000, WARM_NS = 50000000, TURN_NS = 150000, TURNS = 16 };
+enum { DEPTH = 1, LAUNCH_NS = 4000000, WARM_NS = 20000000, TURN_NS = 300000, TURNS = 12 };
 
 typedef struct {
     experience experience;
@@ -48,6 +48,12 @@ static device *device_of(const puzzle_options *options) {
 static uint32_t load(device *on, int kernel) {
     (void)on;
     return supported(KERNEL_TABLE[kernel].needs) ? KERNEL_TABLE[kernel].lanes : 0;
+}
+
+/* Only the SHA extensions can beat a wider vector. */
+static int is_rival(int kernel, int usual) {
+    const enum instructions own = KERNEL_TABLE[kernel].needs, widest = KERNEL_TABLE[usual].needs;
+    return own == widest || own == SHA || (widest != AVX2 && widest != AVX512);
 }
 
 static int start(device *on, int slot, int kernel, const uint32_t *tasks, size_t words, uint32_t *results) {

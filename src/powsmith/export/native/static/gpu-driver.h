@@ -42,6 +42,8 @@ static int load_driver(driver *api, const char *file, char *log) {
 
 static device *device_of(const puzzle_options *options) { return options->gpu; }
 
+static int is_rival(int kernel, int usual) { return (void)kernel, (void)usual, 1; }
+
 /* The workgroups that a launch needs, up to those that fill the card. Each thread strides through the task. */
 static uint32_t groups_for(const uint32_t *tasks, int kernel, uint32_t most) {
     const uint32_t nonces = KERNEL_TABLE[kernel].threads * KERNEL_TABLE[kernel].each;

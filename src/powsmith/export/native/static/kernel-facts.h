@@ -1,7 +1,7 @@
 /* What search.c knows of this puzzle and its kernels. */
 #include <stdint.h>
 
-#define MOST_ROWS @max_rows@ /* Of one task. */
+#define MOST_HEIGHT @max_rows@ /* The rows of one task. */
 #define ROW_LIMIT UINT64_C(@row_limit@)
 #define EXTRA_DATA_BYTES @extra_data@
 #define EXTRA_DATA_STEP @data_step@

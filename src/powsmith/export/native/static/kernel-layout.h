@@ -12,7 +12,7 @@
  * which must start as zeros, and then the hits. A hit is two words: its row and its nonce, each counted from
  * the task's first. Hits come in no order, and all of them meet the whole condition.
  *
- * kernel-facts.h has the condition's words and how a target goes into them, MOST_ROWS, and the kernels.
+ * kernel-facts.h has the condition's words and how a target goes into them, MOST_HEIGHT, and the kernels.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ enum {
     TASK_NONCE_HIGH = @TASK_NONCE_HIGH@,
     TASK_COUNT = @TASK_COUNT@, /* Nonces: at most 2^31, and not across a multiple of 2^32. */
     TASK_ROW = @TASK_ROW@,
-    TASK_HEIGHT = @TASK_ROWS@, /* Rows: from 1 to MOST_ROWS. */
+    TASK_HEIGHT = @TASK_ROWS@, /* Rows: from 1 to MOST_HEIGHT. */
     TASK_DATA = @TASK_DATA@, /* Where in `tasks` the data start. Zeros fill their last word. */
     TASK_ROW_DATA = @TASK_ROW_DATA@, /* Where the data end, and the rows' data start if there are any. */
     TASK_ROW_WORDS = @TASK_ROW_WORDS@, /* Of each row. */

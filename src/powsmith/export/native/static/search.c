@@ -1,8 +1,10 @@
 /* The search, on any back end: cut the range into launches, choose a kernel, and check what it finds.
  *
- * back-end.h supplies the type `device`, the constants DEPTH and those that end in _NS, and these:
+ * It keeps DEPTH launches in flight, of LAUNCH_NS each. After WARM_NS of work, the kernels race for TURNS turns
+ * of TURN_NS. back-end.h supplies those constants, the type `device`, and these:
  *   device_of(options)                                  the device, or NULL
  *   load(device, kernel)                                the nonces that fill it, or 0 if it cannot run that
+ *   is_rival(kernel, usual)                             whether it might be faster than the usual one
  *   start(device, slot, kernel, tasks, words, results)  begin a launch, and be done with `tasks`
  *   finish(device, slot, results)                       wait for it
  */
@@ -87,7 +89,7 @@ static int stopped(const search *s) {
 static int lay_out(search *s, const uint32_t *condition, size_t condition_words, const uint8_t *target,
     const uint8_t *data, size_t size) {
     const size_t at_condition = HEADER_WORDS + TASK_WORDS, at_data = at_condition + condition_words;
-    const size_t at_rows = at_data + (size + 3) / 4, words = at_rows + MOST_ROWS * (PUZZLE_ROW_SIZE / 4);
+    const size_t at_rows = at_data + (size + 3) / 4, words = at_rows + MOST_HEIGHT * (PUZZLE_ROW_SIZE / 4);
     uint32_t *memory = malloc(DEPTH * (RESULT_WORDS + words) * 4);
     if (!memory) return PUZZLE_NO_MEMORY;
 
@@ -211,7 +213,7 @@ static void race(search *s, int slot, area where) {
                 s->device->experience.raced = 0;
                 return;
             }
-            const uint32_t lanes = lanes_of(s->device, slot, kernel);
+            const uint32_t lanes = is_rival(kernel, s->kernel) ? lanes_of(s->device, slot, kernel) : 0;
             if (!lanes || (turn > 1 && pace[kernel] > 1.3 * pace[leader])) continue;
             area part = where;
             part.nonces = filling(where.nonces, lanes);
@@ -247,7 +249,7 @@ static int begin_next(search *s, int slot, int only_one) {
     const area where = {
         .row = s->row,
         .nonce = nonce,
-        .rows = (uint32_t)least(MOST_ROWS, s->options.row + s->options.rows - s->row),
+        .rows = (uint32_t)least(MOST_HEIGHT, s->options.row + s->options.rows - s->row),
         .nonces = (uint32_t)least(wanted, least(s->count - s->done, before_carry)),
     };
     s->launches[slot].whole = where.nonces == wanted;
@@ -263,7 +265,8 @@ static int begin_next(search *s, int slot, int only_one) {
 static void resize(search *s, const launch *l, uint64_t took) {
     const uint64_t nonces = l->area.nonces, lanes = s->device->experience.lanes[s->kernel];
     if (l->whole) {
-        s->width = least(8 * nonces, nonces * LAUNCH_NS / took);
+        /* Only half the way, or two launches in flight might settle as a long one and a short one. */
+        s->width = (s->width + least(16 * nonces, nonces * LAUNCH_NS / took)) / 2;
         if (s->width < lanes) s->width = lanes;
     }
     if (l->results[STATUS_FOUND]) s->width = least(s->width, nonces * (CAPACITY / 2) / l->results[STATUS_FOUND]);
