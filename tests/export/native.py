@@ -7,7 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 from powsmith import api
+from powsmith.devices import registry
+from powsmith.errors import DeviceError
 from tests.export import lantern
 from tests.support import absent, program
 
@@ -79,6 +83,15 @@ class Built:
     def example(self, *arguments):
         command = [*self.runner, self.folder / "example", *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, env=self.env)
+
+
+def discover(target):
+    """PoCL serves OpenCL on any machine."""
+    try:
+        devices = registry.discover(target)
+    except DeviceError:
+        devices = []
+    return devices or (pytest.skip if target == "cuda" else absent)(f"there is no {target} device")
 
 
 def fake_cuda(built):

@@ -6,9 +6,8 @@ import shutil
 
 import pytest
 
+from powsmith import api
 from powsmith.api import AtLeast, Mask, Prefix, Ranges, Score, select
-from powsmith.devices import registry
-from powsmith.errors import DeviceError
 from tests.compiler.test_foreign_targets import ptxas
 from tests.export import lantern
 from tests.export.native import (
@@ -17,13 +16,14 @@ from tests.export.native import (
     Call,
     check_battery,
     checked,
+    discover,
     fake_cuda,
     lantern_attempts,
     lantern_call,
     number_cases,
     value,
 )
-from tests.support import absent, program
+from tests.support import program
 
 pytestmark = pytest.mark.skipif(
     (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="these build on Linux for x86-64"
@@ -36,10 +36,7 @@ def build(folder, what, target, condition=None):
     if target == "fake cuda":
         return fake_cuda(Built(folder, what, "cuda", condition))
     if target != "c":
-        try:
-            registry.discover(target)[0]
-        except (DeviceError, IndexError) as error:
-            (pytest.skip if target == "cuda" else absent)(f"no {target} device: {error}")
+        discover(target)
     return Built(folder, what, target, condition)
 
 
@@ -174,9 +171,20 @@ def test_a_prefix_serves_any_text_of_its_lengths(target, hash, tmp_path):
     assert built.call([call._replace(rows=71)]) == [(-2, [])]  # That row's number would have 13 digits.
 
 
-def test_the_ptx_assembles(tmp_path):
-    from powsmith import api
+@pytest.mark.gpu
+@pytest.mark.parametrize("target", ["cuda", "opencl"])
+def test_a_long_scan_on_a_real_card_agrees_with_the_engine(target, tmp_path):
+    """It lasts long enough for launches of full size, and for the kernels' race in its midst."""
+    if not (cards := [card for card in discover(target) if not card.software]):
+        pytest.skip(f"{target} has only software devices")
+    call = lantern_call("scan", (1 << 76).to_bytes(lantern.SIZE), (0, 130, 2**32 - 10**8, 2**29))
+    [(outcome, hits)] = build(tmp_path, lantern.LANTERN, target).call([call])
+    job = api.Job(lantern.LANTERN, call.data, 1 << 76, rows=call.rows, table=call.table)
+    found = api.scan(job, nonces=range(call.start, call.start + call.count), device=cards[0].name)
+    assert len(found) > 100 and (outcome, sorted(hits)) == (0, [solution[:3] for solution in found])
 
+
+def test_the_ptx_assembles(tmp_path):
     kernels = [path for path in api.export(lantern.LANTERN, tmp_path, "cuda") if path.suffix == ".ptx"]
     assert len(kernels) > 1
     for path in kernels:

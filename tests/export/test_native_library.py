@@ -6,9 +6,9 @@ from base64 import b64encode
 
 import pytest
 
-from powsmith import api
+from powsmith import api, nano
 from tests.export import lantern, native
-from tests.export.native import AREAS, DATA, HERE, Built, Call, checked, fake_cuda, lantern_call
+from tests.export.native import AREAS, DATA, HERE, Built, Call, checked, discover, fake_cuda, lantern_call
 from tests.support import ROOT, program, run
 
 pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="these build on Linux")
@@ -108,7 +108,6 @@ def test_the_example_prints_what_scan_prints(built):
 @pytest.mark.parametrize(
     ("algorithm", "message", "target"),
     [
-        ("nano", bytes(range(32)), "ff00000000000000"),
         ("sha256d", bytes(range(80)), "ff" * 31),
         ("webcash", b64encode(bytes(range(144))), "ff" * 31),
         ("create2", bytes(range(84)), "ff" * 19),
@@ -116,10 +115,9 @@ def test_the_example_prints_what_scan_prints(built):
     ids=lambda given: given if isinstance(given, str) and len(given) < 9 else "",
 )
 def test_built_in_puzzles_take_what_scan_takes(algorithm, message, target, tmp_path):
-    """By the scalar kernel, which is quick to export."""
-    same_as_scan(
-        fake_cuda(Built(tmp_path, algorithm, "cuda")), algorithm, [message.hex()], target, 998_000, 2000
-    )
+    """By OpenCL, which is the quickest to export."""
+    discover("opencl")
+    same_as_scan(Built(tmp_path, algorithm, "opencl"), algorithm, [message.hex()], target, 998_000, 2000)
 
 
 @pytest.mark.parametrize(
@@ -175,6 +173,8 @@ def test_the_manuals_program(tmp_path):
     checked("make", "-s", "-C", folder)
     (tmp_path / "wallet.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
     checked("sh", "-c", re.search(r"^cc .*wallet\.c.*", manual, re.MULTILINE)[0], cwd=tmp_path)
-    from powsmith import nano
-
     assert nano.validate("01" + "00" * 31, checked(tmp_path / "wallet").strip(), "receive")
+    arguments = ["718CC2121C3E641059BC1C2CFC45666C99E8AE922F7A807B7D07B62C995D79E2", "fffffe0000000000"]
+    assert (
+        checked(folder / "example", *arguments, "3166768241750400000", "100000") == f"{0x2BF29EF00786A6BC}\n"
+    )
