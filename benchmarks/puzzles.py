@@ -17,13 +17,14 @@ from contextlib import suppress
 from benchmarks import Figure, hashcat
 from examples import hashcash
 from powsmith.api import Job, Prefix, shared_engine
+from powsmith.compiler.cost import CostModel
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.passes.census import census
 from powsmith.engine.measure import rates
 from tests.support import POWSMITH
 
 _BLOCKS = {"sha256": 64, "sha1": 64, "sha3-256": 136, "keccak256": 136, "blake2b": 128, "blake3": 64}
-_BITS = 30
+_BITS, _TURN = 30, 0.3
 _HEADER = b"1:60:270102:alice@example.com::c2FsdHNhbHRzYWx0:"
 # The hash, the nonce, the bytes before and after it, and the compressions that an attempt takes.
 _JOBS = [
@@ -46,32 +47,38 @@ def _first_job(challenge: Prefix, lowest: bool) -> Job:
     return next(challenge.parts(_BITS, lowest)).job
 
 
-def _operations(challenge: Prefix, lowest: bool) -> int:
+def _work(challenge: Prefix, lowest: bool) -> tuple[int, int]:
+    """Loop iterations, and then the census, which counts a loop's body once even if it never runs."""
     job = _first_job(challenge, lowest)
-    *_, (_, final) = census(job.puzzle.trace(job.test.kind).outputs[:1], Machine(ternary=True))
-    return sum(final.values())
+    kernel = job.puzzle.trace(job.test.kind)
+    *_, (_, final) = census(kernel.outputs[:1], Machine(ternary=True))
+    return CostModel(kernel.nodes).of(lambda count: job.interpret([count])[0]).iterations, final.total()
 
 
 def _solving_rate(device: str, challenge: Prefix, lowest: bool = False) -> float:
-    """Of `solve` itself, once its kernel is tuned. A CPU runs one thread, as the peers do."""
+    """Of `solve` itself, once tuned: the best of five turns. A CPU runs one thread, as the peers do."""
+
+    def turn() -> float:
+        started, before = time.perf_counter(), sum(each.hashes for each in engine.stats())
+        while (spent := time.perf_counter() - started) < _TURN:
+            with suppress(TimeoutError):
+                challenge.solve(_BITS, lowest=lowest, timeout=_TURN - spent, device=device, threads=1)
+        return (sum(each.hashes for each in engine.stats()) - before) / spent
+
     with shared_engine(device, 1) as engine:
         engine.warm(_first_job(challenge, lowest))
-        started = time.perf_counter()
-        while (spent := time.perf_counter() - started) < 1:
-            with suppress(TimeoutError):
-                challenge.solve(_BITS, lowest=lowest, timeout=1 - spent, device=device, threads=1)
-        return sum(each.hashes for each in engine.stats()) / spent
+        return max(turn() for _ in range(5))
 
 
 def _offsets(device: str) -> Iterator[Figure]:
     for hash, block in _BLOCKS.items():
         for lowest in False, True:
-            counts = {offset: _operations(_at(hash, offset, lowest), lowest) for offset in range(block)}
+            counts = {offset: _work(_at(hash, offset, lowest), lowest) for offset in range(block)}
             ranked = sorted(counts, key=counts.__getitem__)
             for rank, offset in ("best", ranked[0]), ("median", ranked[block // 2]), ("worst", ranked[-1]):
                 rate = _solving_rate(device, _at(hash, offset, lowest), lowest)
                 name = f"solve {hash}{' --lowest' if lowest else ''}, {rank} offset"
-                yield Figure(name, rate, "H/s", f"offset {offset}, {counts[offset]} operations")
+                yield Figure(name, rate, "H/s", f"offset {offset}")
 
 
 def _jobs(device: str) -> Iterator[Figure]:

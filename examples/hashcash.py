@@ -27,7 +27,7 @@ def mint(resource: str, bits: int, device: str | None = None) -> str:
         raise ValueError("a resource cannot hold a colon, which separates a stamp's fields")
     date, salt = time.strftime("%y%m%d", time.gmtime()), base64.b64encode(os.urandom(12)).decode()
     stamps = challenge(f"1:{bits}:{date}:{resource}::{salt}:".encode())
-    return stamps.message(stamps.solve(bits, device=device).nonce).decode()
+    return stamps.message(stamps.solve(bits, device=device)).decode()
 
 
 if __name__ == "__main__":

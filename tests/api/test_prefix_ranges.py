@@ -78,11 +78,11 @@ def test_blake3_climbs_its_tree_from_any_chunk(chunks):
 
 @pytest.mark.parametrize("hash", ["sha256", "keccak256", "blake2b", "blake3"])
 def test_a_long_prefix(hash):
-    """More than one batch of the job that makes the midstate. The offsets are compiled already."""
+    """More than one batch of blocks, or of BLAKE3's chunks. The offsets are compiled already."""
     block, offset = {"sha256": (64, 50), "keccak256": (136, 131), "blake2b": (128, 123), "blake3": (64, 59)}[
         hash
     ]
-    assert_exact(hash, 17_000 * block + offset, 0, range(5, 25))
+    assert_exact(hash, 34_000 * block + offset, 0, range(5, 25))
 
 
 @pytest.mark.parametrize("target", [OPENCL, WEBGPU_32, CUDA])
@@ -117,10 +117,10 @@ def test_the_lowest_of_a_range_that_StartsWithin_a_row():
 @pytest.mark.parametrize("hash", ["sha256", "blake3"])
 def test_few_kernels_serve_all_lengths(hash):
     for offset in range(64):
-        parts = Prefix(bytes(offset), hash=hash, nonces=range(10**12)).parts(20, ascending=True)
+        parts = Prefix(bytes(offset), hash=hash, nonces=range(10**12)).parts(40, ascending=True)
         puzzles = [part.job.puzzle for part in parts]
-        assert len(set(puzzles[:7])) == 1
-        assert len(set(puzzles)) <= (1 if offset < 53 else 2)
+        assert len(set(puzzles[:8])) == 1
+        assert len(set(puzzles)) == (2 if 53 <= offset <= 56 else 1)
 
 
 # A short nonce leaves room for the padding; the axes are swapped; they meet at the block's end; 19 digits.

@@ -40,7 +40,9 @@ def test_any_nonce(solved):
 
 
 def test_the_lowest_for_each_kind_of_goal(solved):
-    assert solved("--bits", 12, "--lowest") == lowest(lambda text: text.startswith("000"))
+    assert solved("--bits", 12, "--lowest", "--hash", "SHA-256") == lowest(
+        lambda text: text.startswith("000")
+    )
     assert solved("--starts-with", "ABC", "--lowest") == lowest(lambda text: text.startswith("abc"))
     assert solved("--target", "3" + "0" * 61, "--lowest") == lowest(lambda text: text < "003")
 

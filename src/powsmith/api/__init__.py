@@ -15,7 +15,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from powsmith.api.prefix import Answer, Prefix
+from powsmith.api.prefix import Prefix
 from powsmith.compiler import targets
 from powsmith.compiler.loops import repeat, rounds
 from powsmith.compiler.message import Bytes, decimal
@@ -36,7 +36,7 @@ from powsmith.hashes.sha256 import sha256
 from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import Attempt, Job, Puzzle, Solution, algorithms
 from powsmith.puzzles.conditions import AtLeast, AtMost, Condition, Mask, Ranges, Score, ZeroBytes
-from powsmith.puzzles.prefix import StartsWith
+from powsmith.puzzles.prefix import Answer, StartsWith
 
 __all__ = [
     "CHACHA8",

@@ -2,17 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from contextlib import contextmanager
 
-from powsmith.engine import shared_engine
+from powsmith.engine import Engine, shared_engine
 from powsmith.errors import NoSolution
 from powsmith.puzzles import Job, Solution, prefix
-
-
-class Answer(NamedTuple):
-    nonce: int  # The whole number.
-    digest: bytes
+from powsmith.puzzles.prefix import Answer
 
 
 def _on_the_cpu(job: Job, nonce: int) -> bytes:
@@ -39,9 +34,8 @@ class Prefix(prefix.Prefix):
         engine = shared_engine(device, threads)
         with _within(timeout) as left:
             for part in self.parts(goal, ascending=lowest):
-                with suppress(NoSolution):
-                    found = engine.find(part.job, left(), rows=part.rows, nonces=part.nonces, lowest=lowest)
-                    return _answer(part, found)
+                if found := (_all if lowest else _any)(engine, part, left()):
+                    return min(found)
         raise NoSolution(f"no nonce from {self.nonces[0]} to {self.nonces[-1]} solves")
 
     def scan(
@@ -55,15 +49,25 @@ class Prefix(prefix.Prefix):
         """Every one of `nonces` that solves, in ascending order."""
         engine = shared_engine(device, threads)
         with _within(timeout) as left:
-            return sorted(
-                _answer(part, found)
-                for part in self.parts(goal)
-                for found in engine.find_all(part.job, left(), rows=part.rows, nonces=part.nonces)
-            )
+            return sorted(found for part in self.parts(goal) for found in _all(engine, part, left()))
 
 
 def _answer(part: prefix.Part, found: Solution) -> Answer:
     return Answer(part.number(found.row, found.nonce), found.digest)
+
+
+def _all(engine: Engine, part: prefix.Part, timeout: float | None) -> list[Answer]:
+    return [
+        _answer(part, found)
+        for found in engine.find_all(part.job, timeout, rows=part.rows, nonces=part.nonces)
+    ]
+
+
+def _any(engine: Engine, part: prefix.Part, timeout: float | None) -> list[Answer]:
+    try:
+        return [_answer(part, engine.find(part.job, timeout, rows=part.rows, nonces=part.nonces))]
+    except NoSolution:
+        return []
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """SHA-256's compression with the x86 SHA extensions (Intel's manual, volume 2, SHA256RNDS2 and its kin)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from powsmith.compiler.native import Instruction, add_quads, as_quad
 from powsmith.compiler.words import Word, u32
@@ -39,13 +39,22 @@ MSG1 = Instruction("llvm.x86.sha256msg1", _start_words)
 MSG2 = Instruction("llvm.x86.sha256msg2", _finish_words)
 
 
-def compress(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
-    w, start = list(block), _split(state)
-    older, newer = start
+def _schedule(block: Sequence[Word]) -> Iterator[Quad]:
+    """With the constants added. Each quad is traced just before its rounds."""
+    w = list(block)
     for t in range(0, 64, 4):
         if t >= 16:
             w += MSG2(add_quads(MSG1(w[-16:-12], w[-12:-8]), w[-7:-3]), w[-4:])
-        words = add_quads(w[t : t + 4], [u32(k) for k in K[t : t + 4]])
+        yield add_quads(w[t : t + 4], [u32(k) for k in K[t : t + 4]])
+
+
+def rounds(state: Sequence[Word], schedule: Iterable[Quad]) -> list[Word]:
+    older, newer = start = _split(state)
+    for words in schedule:
         older = RNDS2(older, newer, words)
-        newer = RNDS2(newer, older, as_quad(words[2:] * 2))
+        newer = RNDS2(newer, older, as_quad([*words[2:]] * 2))
     return _merge(add_quads(start[0], older), add_quads(start[1], newer))
+
+
+def compress(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
+    return rounds(state, _schedule(block))

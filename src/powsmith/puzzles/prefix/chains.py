@@ -10,13 +10,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
-from typing import Self
+from typing import Any, Self
 
+from powsmith.compiler import choices
 from powsmith.compiler.interpreter import on_ints
+from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes, Order
 from powsmith.compiler.words import Word, u64
-from powsmith.hashes import blake2b, keccak, sha1, sha256
+from powsmith.hashes import blake2b, keccak, sha1, sha256, sha256_x86
 
+Read = Callable[[Word | int, int], Bytes]  # So many bytes of a prepared record, from this 32-bit word on.
 MANY = 1000  # Records for which Python takes about as long as something faster takes to load.
 
 
@@ -67,8 +70,8 @@ class Chain(ABC):
     def prepared(self, records: list[bytes]) -> bytes:
         return b"".join(records)
 
-    def absorb_prepared(self, state: list[Word], record: Bytes) -> list[Word]:
-        return self.absorb(state, self.words(record))
+    def absorb_prepared(self, state: list[Word], read: Read) -> list[Word]:
+        return self.absorb(state, self.words(read(0, self.prepared_size)))
 
     # A tree differs from a chain in these.
 
@@ -84,7 +87,13 @@ class Chain(ABC):
         """The state for the nonce's second block, from that after its first."""
         return state
 
-    def later(self, message: bytes, start: int, held: int) -> tuple[list[bytes], list[bytes]]:
+    def subtrees(self, prefix: bytes) -> list[Any]:
+        """What else is `known` from the prefix alone, whatever follows it."""
+        return []
+
+    def later(
+        self, message: bytes, start: int, held: int, known: list[Any]
+    ) -> tuple[list[bytes], list[bytes]]:
         """The records that hold the nonce, as far as the message goes, and those that follow."""
         records = self.records(message[start * self.block :], start * self.block)
         return records[:held], records[held:]
@@ -177,8 +186,8 @@ class Sha1(_Sha):
     def absorb(self, state: list[Word], record: list[Word]) -> list[Word]:
         return sha1.compress(state, sha1.schedule(record))
 
-    def absorb_prepared(self, state: list[Word], record: Bytes) -> list[Word]:
-        return sha1.compress(state, record.words(32, "little"))
+    def absorb_prepared(self, state: list[Word], read: Read) -> list[Word]:
+        return sha1.compress(state, read(0, self.prepared_size).words(32, "little"))
 
 
 class Sha256(_Sha):
@@ -199,8 +208,16 @@ class Sha256(_Sha):
     def absorb(self, state: list[Word], record: list[Word]) -> list[Word]:
         return sha256.compress(state, record)
 
-    def absorb_prepared(self, state: list[Word], record: Bytes) -> list[Word]:
-        working = reduce(sha256.one_round, record.words(32, "little"), state)
+    def absorb_prepared(self, state: list[Word], read: Read) -> list[Word]:
+        if choices.available("sha"):
+            words = read(0, self.prepared_size).words(32, "little")
+            return sha256_x86.rounds(state, (words[t : t + 4] for t in range(0, 64, 4)))
+
+        def sixteen_rounds(k: Word, working: list[Word]) -> list[Word]:
+            return reduce(sha256.one_round, read(16 * k, 64).words(32, "little"), working)
+
+        # Unrolled, this and the nonce's block outgrow a CPU's instruction cache, which costs a third.
+        working = repeat(4, sixteen_rounds, state)
         return [old + new for old, new in zip(state, working, strict=True)]
 
 

@@ -1,47 +1,26 @@
 """`Prefix`: which messages there are, how one is checked, and the jobs that cover them."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from powsmith.compiler.message import Bytes
-from powsmith.errors import PuzzleError
-from powsmith.hashes.blake2b import blake2b
-from powsmith.hashes.blake3 import blake3
-from powsmith.hashes.keccak import keccak256, keccak512, sha3_256
-from powsmith.hashes.sha1 import sha1
-from powsmith.hashes.sha256 import sha256
 from powsmith.puzzles.base import Job, Puzzle, Solution
-from powsmith.puzzles.prefix.chains import Blake2b, Chain, Keccak, Sha1, Sha3, Sha256
-from powsmith.puzzles.prefix.counter import IN_A_WORD, Counter, Encoding, numbers_of, overlap
+from powsmith.puzzles.prefix.counter import IN_A_WORD, Counter, Encoding, Growing, numbers_of, overlap
 from powsmith.puzzles.prefix.goals import Goal, target
-from powsmith.puzzles.prefix.layout import BRIEF_DIGITS, Chained, Function, Raw
+from powsmith.puzzles.prefix.layout import Chained, Function, Raw
 from powsmith.puzzles.prefix.midstate import Run
-from powsmith.puzzles.prefix.tree import Blake3
+from powsmith.puzzles.prefix.names import HASHES, chain_of, digest_size_of, name_of
+from powsmith.puzzles.prefix.order import counters, runs
 
 MOST_DIGITS = 40
-_SIZES = range(1, MOST_DIGITS + 1)
 USUAL_NONCES = range(1 << 53)  # JavaScript reads these exactly.
-_AMPLE = 8  # So many times the expected work holds no solution once in 3,000 tries.
 
 
-class _Hash(NamedTuple):
-    function: Function
-    chain: Callable[[int], Chain]
-    digest_sizes: range
-
-
-HASHES = {
-    "sha256": _Hash(sha256, Sha256, range(32, 33)),
-    "sha1": _Hash(sha1, Sha1, range(20, 21)),
-    "sha3-256": _Hash(sha3_256, Sha3, range(32, 33)),
-    "keccak256": _Hash(keccak256, Keccak, range(32, 33)),
-    "keccak512": _Hash(keccak512, Keccak, range(64, 65)),
-    "blake2b": _Hash(blake2b, Blake2b, range(4, 65)),
-    "blake3": _Hash(blake3, Blake3, range(4, 33)),
-}
+class Answer(NamedTuple):
+    nonce: int  # The whole number.
+    digest: bytes
 
 
 class Part(NamedTuple):
@@ -93,15 +72,15 @@ class Prefix:
         self._layout: Chained | Raw
         self._function: Function
         self._check: Callable[[bytes], bytes] | None
-        name = next((name for name, ours in HASHES.items() if hash in (name, ours.function)), None)
+        name = name_of(hash)
         if name:
             if check:
                 raise ValueError(f"{name} has its check already: give one only with a hash of your own")
-            chain = _chain(name, digest_size)
+            chain = chain_of(name, digest_size)
             self.digest_size, self._function, self._check = chain.digest_size, chain.traced, chain.digest
             self._name, self._layout = name, Chained(name, chain, self.prefix, self.suffix, self._run)
         elif callable(hash):
-            self.digest_size, self._function, self._check = _digest_size(hash, digest_size), hash, check
+            self.digest_size, self._function, self._check = digest_size_of(hash, digest_size), hash, check
             self._name = getattr(hash, "__name__", "own")
             self._layout = self._raw()
         else:
@@ -113,18 +92,18 @@ class Prefix:
 
     # One message. None of these loads a back end.
 
-    def number(self, solution: Solution | int) -> int:
-        """The whole nonce of a solution to `job` or `raw_job`. `solution.nonce` is only its low part."""
+    def number(self, solution: Solution | Answer | int) -> int:
+        """The whole nonce. That in a `Solution` to `job` or `raw_job` is only its low part."""
         if isinstance(solution, Solution):
             return self._whole.number(0, solution.row, solution.nonce)
-        return solution
+        return solution.nonce if isinstance(solution, Answer) else solution
 
-    def nonce(self, solution: Solution | int) -> bytes:
+    def nonce(self, solution: Solution | Answer | int) -> bytes:
         """The nonce as the message holds it."""
         number = self.number(solution)
         return b"%d" % number if self.encoding == "decimal" else self._whole.encoded(number)
 
-    def message(self, solution: Solution | int) -> bytes:
+    def message(self, solution: Solution | Answer | int) -> bytes:
         return self.prefix + self.nonce(solution) + self.suffix
 
     def digest(self, nonce: int) -> bytes:
@@ -175,51 +154,36 @@ class Prefix:
     def _whole_job(self, layout: Chained | Raw, goal: Goal) -> Job:
         if self.first not in self._valid or self._whole.span - 1 not in self._valid:
             raise ValueError("one job covers all nonces of a size: to search a range of them, use solve()")
-        return self._job(layout, self._whole, 0, goal, grows=False)
+        return self._job(layout, self._whole, 0, goal)
 
-    def _job(self, layout: Chained | Raw, counter: Counter, origin: int, goal: Goal, grows: bool) -> Job:
+    def _job(
+        self, layout: Chained | Raw, counter: Counter, origin: int, goal: Goal, growing: Growing | None = None
+    ) -> Job:
         def check(row: int, nonce: int) -> bytes:
             # Not `digest`: a self-test also tries attempts that no part has, with leading zeros.
             return self._hash(self.prefix + counter.encoded(counter.number(origin, row, nonce)) + self.suffix)
 
-        puzzle, data = layout.laid_out(counter, origin, grows)
+        puzzle, data = layout.laid_out(counter, origin, growing)
         rows, _ = counter.rows_and_nonces
         return Job(puzzle, data, target(goal, puzzle), check if self._check else None, rows=rows)
 
     def parts(self, goal: Goal, ascending: bool = False) -> Iterator[Part]:
-        """Every one of `nonces`, once: in ascending order, or else the quickest to hash first."""
-        for counter, grows in self._counters(goal, ascending):
+        """Every one of `nonces`, once, and the quickest to hash first.
+
+        If `ascending`, each part's numbers are above the earlier parts', and few enough to be searched whole.
+        """
+        expected = self.expected(goal)
+        decimal = self.encoding == "decimal"
+        ordered = (
+            counters(self._layout, self.nonces, expected, ascending) if decimal else [(self._whole, None)]
+        )
+        for counter, growing in ordered:
             numbers = overlap(self.nonces, numbers_of(self.encoding, counter.size))
-            for origin, areas in groupby(counter.cover(numbers), itemgetter(0)):
-                job = self._job(self._layout, counter, origin, goal, grows)
-                for _, rows, nonces in areas:
+            areas = map(counter.cover, runs(numbers, expected) if ascending else [numbers])
+            for origin, alike in itertools.groupby(itertools.chain.from_iterable(areas), itemgetter(0)):
+                job = self._job(self._layout, counter, origin, goal, growing)
+                for _, rows, nonces in alike:
                     yield Part(job, rows, nonces, partial(counter.number, origin))
-
-    def _counters(self, goal: Goal, ascending: bool) -> list[tuple[Counter, bool]]:
-        """Each with whether its kernel should serve other sizes as well."""
-        if self.encoding != "decimal":
-            return [(self._whole, False)]
-        counts = {size: _count(overlap(self.nonces, numbers_of("decimal", size))) for size in _SIZES}
-        counts = {size: count for size, count in counts.items() if count}
-        counters = {size: (Counter.ascending(size), len(counts) > 1) for size in counts}
-        if ascending or _count(self.nonces) <= 10**BRIEF_DIGITS:
-            return list(counters.values())
-        enough = min(_AMPLE * self.expected(goal), max(counts.values()) / 10)
-        size = min((size for size in counts if counts[size] >= enough), key=self._cost)
-        del counters[size]
-        return [(Counter.quickest(size, self._layout.beyond(size)), False), *counters.values()]
-
-    def _cost(self, size: int) -> tuple[int, bool, int]:
-        """The blocks in the inner loop. Of sizes with equally few, one that splits at a block's end, and then
-        the longest, which serves any difficulty with the same kernel."""
-        beyond = self._layout.beyond(size)
-        low = Counter.quickest(size, beyond).low
-        return self._layout.blocks(size) - (beyond >= low), beyond != low, -size
-
-
-def _count(numbers: range) -> int:
-    """`len` stops at 2^63."""
-    return numbers.stop - numbers.start
 
 
 def _within(nonces: range | None, possible: range) -> range:
@@ -231,24 +195,3 @@ def _within(nonces: range | None, possible: range) -> range:
             f"not {nonces!a}"
         )
     return nonces
-
-
-def _chain(name: str, digest_size: int | None) -> Chain:
-    sizes = HASHES[name].digest_sizes
-    if digest_size is not None and digest_size not in sizes:
-        allowed = f"{sizes[0]} to {sizes[-1]}" if len(sizes) > 1 else sizes[0]
-        raise ValueError(f"the digest_size of {name} is {allowed}, not {digest_size!a}")
-    return HASHES[name].chain(digest_size or sizes[-1])
-
-
-def _digest_size(function: Function, stated: int | None) -> int:
-    advice = "A hash of your own takes Bytes and gives Bytes; a function of plain bytes can be its check="
-    try:
-        digest = function(Bytes(b"0"))
-    except Exception as error:
-        raise PuzzleError(f"the hash raised {type(error).__name__}: {error}. {advice}") from error
-    if not isinstance(digest, Bytes):
-        raise PuzzleError(f"the hash gave {type(digest).__name__}. {advice}")
-    if stated not in (None, len(digest)):
-        raise ValueError(f"the hash gives {len(digest)} bytes, not a digest_size of {stated!a}")
-    return len(digest)

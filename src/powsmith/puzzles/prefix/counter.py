@@ -14,7 +14,7 @@ from powsmith.puzzles.base import Attempt
 Encoding = Literal["decimal", "big", "little"]
 IN_A_WORD: dict[Encoding, int] = {"decimal": 9, "big": 4, "little": 4}  # Digits or bytes.
 LANE_DIGITS = 6  # The fewest that give each thread of a large GPU a nonce.
-GROWING_DIGITS = 9 + LANE_DIGITS
+GROWING_DIGITS = 15
 
 
 def numbers_of(encoding: Encoding, size: int) -> range:
@@ -51,10 +51,10 @@ class Counter(NamedTuple):
         return cls(encoding, size, size - low, low, first=10 ** (size - low - 1))
 
     @classmethod
-    def ascending(cls, size: int) -> "Counter":
-        """Decimal, with short rows, so that a search for the lowest can take many of them at once."""
-        low = min(size, LANE_DIGITS)
-        return cls("decimal", size, min(9, size - low), low)
+    def ascending(cls, size: int, most_low: int = 2) -> "Counter":
+        """Decimal, with the last few digits as rows: even a short run of numbers then has both axes."""
+        low = min(most_low, 2, max(0, size - LANE_DIGITS))
+        return cls("decimal", size, min(9, size - low), low, swapped=True)
 
     @classmethod
     def quickest(cls, size: int, beyond: int) -> "Counter":
@@ -126,25 +126,29 @@ class Counter(NamedTuple):
 class Growing(NamedTuple):
     """The digits of `Counter.ascending` for every size up to `width`, in one kernel: the size is job data.
 
-    The digits are written at full width and then moved left over their leading zeros. They are values from 0
-    to 9, and the job's message has "0" in each place, so the bytes that they leave change nothing.
+    Each axis's digits are written at full width and then moved left over their leading zeros. They are values
+    from 0 to 9, and the job's message has "0" in each place, so the bytes that they leave change nothing.
     """
 
     width: int
-    lanes_from: int = 0  # The lanes' digits are known never to come before this place.
+    rows_from: int = 0  # The rows' digits never come before this place, where a block ends.
 
-    def traced(self, attempt: Attempt, size: Word) -> list[Bytes]:
-        """The row's digits and the lane's, apart, so that each is moved once for many hashes."""
-        high, spare = self.width - LANE_DIGITS, self.width - size
-        rows = _moved_left(decimal(attempt.row, high) + bytes(LANE_DIGITS), spare)
-        lanes = _moved_left(bytes(high) + decimal(attempt.nonce, LANE_DIGITS), spare)
-        return [rows[:high], bytes(self.lanes_from) + lanes[self.lanes_from : self.width]]
+    def counter(self, size: int) -> Counter:
+        return Counter.ascending(size, most_low=max(0, size - self.rows_from))
+
+    def traced(self, attempt: Attempt, size: Word, low: Word) -> list[Bytes]:
+        """The lane's digits and the row's, apart, so that each is moved once for many hashes."""
+        lanes, rows = (
+            _ending_at(size - low, decimal(attempt.nonce, 9)),
+            _ending_at(size, decimal(attempt.row, 2)),
+        )
+        return [lanes[: self.width], bytes(self.rows_from) + rows[self.rows_from : self.width]]
 
 
-def _moved_left(text: Bytes, distance: Word) -> Bytes:
-    """The values of up to 16 digits. Words shift only by constants, so it is a step for each bit."""
-    words = [word & 0x0F0F0F0F for word in (text + bytes(16 - len(text))).words(32, "big")]
+def _ending_at(end: Word, digits: Bytes) -> Bytes:
+    """The digits' values, among 16 bytes. Words shift only by constants, so it is a step for each bit."""
+    words = [word & 0x0F0F0F0F for word in (bytes(16 - len(digits)) + digits).words(32, "big")]
     for step in 1, 2, 4, 8:
         moved = (Bytes.of(words, "big")[step:] + bytes(step)).words(32, "big")
-        words = [select(distance & step != 0, new, old) for new, old in zip(moved, words, strict=True)]
+        words = [select((16 - end) & step != 0, new, old) for new, old in zip(moved, words, strict=True)]
     return Bytes.of(words, "big")

@@ -11,14 +11,14 @@ block is unrolled, and each pair of lengths has a kernel of its own.
 import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word, select
 from powsmith.puzzles.base import Attempt, Puzzle
 from powsmith.puzzles.prefix.chains import Chain
-from powsmith.puzzles.prefix.counter import GROWING_DIGITS, LANE_DIGITS, Counter, Growing
+from powsmith.puzzles.prefix.counter import GROWING_DIGITS, Counter, Growing
 from powsmith.puzzles.prefix.midstate import Run, midstate
 from powsmith.text import show_size
 
@@ -39,17 +39,17 @@ class _Shape(NamedTuple):
 
 
 def _chained_hash(shape: _Shape, attempt: Attempt) -> Bytes:
-    """The data are the midstate, the nonce's records, three counts, and the prepared records."""
+    """The data are the midstate, the nonce's records, four counts, and the prepared records."""
     chain, data = shape.chain, attempt.data
-    size, present, further = data[-12:].words(32, "little")
+    size, low, present, further = data[-16:].words(32, "little")
     if isinstance(shape.digits, Growing):
-        texts = shape.digits.traced(attempt, size)
+        texts = shape.digits.traced(attempt, size, low)
     else:
         texts = [bytes(shape.digits.lead) + shape.digits.traced(attempt)]
     overlays = [(bytes(shape.offset) + text + bytes(2 * chain.block)).blocks(chain.block) for text in texts]
 
     state = chain.words(data[: chain.state_size])
-    for k, record in enumerate(data[chain.state_size : -12].blocks(chain.record_size)):
+    for k, record in enumerate(data[chain.state_size : -16].blocks(chain.record_size)):
         words = chain.words(record)
         for overlay in overlays:
             for place, digits in enumerate(chain.words(overlay[k])):
@@ -61,7 +61,7 @@ def _chained_hash(shape: _Shape, attempt: Attempt) -> Bytes:
 
     def absorb_further(index: Word, state: list[Word]) -> list[Word]:
         start = len(data) // 4 + index * (chain.prepared_size // 4)
-        return chain.absorb_prepared(state, attempt.data_at(start, chain.prepared_size))
+        return chain.absorb_prepared(state, lambda word, size: attempt.data_at(start + word, size))
 
     if shape.goes_on:
         state = repeat(further, absorb_further, state)
@@ -73,9 +73,9 @@ def _chained_puzzle(shape: _Shape) -> Puzzle:
     return Puzzle(
         f"prefix-{shape.name}",
         partial(_chained_hash, shape),
-        data_size=shape.chain.state_size + shape.held * shape.chain.record_size + 12,
+        data_size=shape.chain.state_size + shape.held * shape.chain.record_size + 16,
         digest_size=shape.chain.digest_size,
-        nonces=10**LANE_DIGITS if isinstance(shape.digits, Growing) else shape.digits.rows_and_nonces[1],
+        nonces=10**9 if isinstance(shape.digits, Growing) else shape.digits.rows_and_nonces[1],
     )
 
 
@@ -85,6 +85,7 @@ class Chained:
         self._name, self._chain, self._prefix, self._suffix = name, chain, prefix, suffix
         self._start, self._offset = divmod(len(prefix), chain.block)
         self._midstates: dict[Chain, bytes] = {}
+        self._subtrees: list[Any] = []
 
     def beyond(self, size: int) -> int:
         """How much of a nonce of this size lies past the end of the block in which it starts."""
@@ -94,26 +95,26 @@ class Chained:
         """From the nonce's first to the message's last."""
         return self._chain.blocks(self._offset + size + len(self._suffix))
 
-    def _growing(self, size: int) -> Growing:
-        """One kernel serves all sizes, unless a block ends within them. Then there are two or three."""
+    def growing(self, size: int) -> Growing | None:
+        """One kernel serves all sizes, unless a block ends within them. Then the shorter may have another."""
         room = self._chain.block - self._offset
+        if size > GROWING_DIGITS:
+            return None
         if room >= max(size, BRIEF_DIGITS):
             return Growing(min(room, GROWING_DIGITS))
-        if size >= max(room + LANE_DIGITS, BRIEF_DIGITS):
-            return Growing(GROWING_DIGITS, lanes_from=room)
-        return Growing(GROWING_DIGITS)
+        return Growing(GROWING_DIGITS, rows_from=room)
 
-    def laid_out(self, counter: Counter, origin: int, grows: bool) -> tuple[Puzzle, bytes]:
-        """If the nonce `grows`, the counter is an ascending one, and its kernel serves other sizes too."""
-        digits = self._growing(counter.size) if grows and counter.size <= GROWING_DIGITS else counter
-        widest = digits.width if isinstance(digits, Growing) else counter.size
+    def laid_out(self, counter: Counter, origin: int, growing: Growing | None) -> tuple[Puzzle, bytes]:
+        """With `growing`, the counter is that one's, and the kernel serves other sizes too."""
+        widest = growing.width if growing else counter.size
         held = 2 if self.beyond(widest) else 1
         chain = self._chain.at(self._start, held)
         if chain not in self._midstates:
             self._midstates[chain] = midstate(chain, chain.earlier(self._prefix), self._run)
+        self._subtrees = self._subtrees or chain.subtrees(self._prefix)
 
         message = self._prefix + counter.encoded(origin) + self._suffix
-        records, further = chain.later(message, self._start, held)
+        records, further = chain.later(message, self._start, held, self._subtrees)
         if len(further) > MOST_FURTHER:
             raise ValueError(
                 f"each attempt hashes the whole suffix, so with {self._name} it may have "
@@ -123,10 +124,11 @@ class Chained:
         data = [
             self._midstates[chain],
             b"".join(records).ljust(held * chain.record_size, b"\0"),
-            struct.pack("<3I", counter.size, len(records), len(further)),
+            struct.pack("<4I", counter.size, counter.low, len(records), len(further)),
             chain.prepared(further),
         ]
-        return _chained_puzzle(_Shape(self._name, chain, digits, self._offset, held, goes_on)), b"".join(data)
+        shape = _Shape(self._name, chain, growing or counter, self._offset, held, goes_on)
+        return _chained_puzzle(shape), b"".join(data)
 
 
 Function = Callable[[Bytes], Bytes]
@@ -156,19 +158,19 @@ class Raw:
                 f"a raw job, or one with a hash of your own, is compiled for its lengths: the prefix and "
                 f"the suffix may have {MOST_RAW_BYTES} bytes together, not {len(prefix) + len(suffix)}"
             )
-        self._puzzle, self._prefix, self._suffix = (
-            partial(_raw_puzzle, name, function, digest_size),
-            prefix,
-            suffix,
-        )
+        self._puzzle = partial(_raw_puzzle, name, function, digest_size)
+        self._prefix, self._suffix = prefix, suffix
 
     def beyond(self, size: int) -> int:
-        """Its blocks are not known, so all sizes count as alike."""
         return 0
 
     def blocks(self, size: int) -> int:
-        return 1
+        """The hash's blocks are not known, but a shorter nonce never takes more of them."""
+        return size
 
-    def laid_out(self, counter: Counter, origin: int, grows: bool) -> tuple[Puzzle, bytes]:
+    def growing(self, size: int) -> None:
+        return None
+
+    def laid_out(self, counter: Counter, origin: int, growing: Growing | None) -> tuple[Puzzle, bytes]:
         before = self._prefix + counter.encoded(origin)[: counter.lead]
         return self._puzzle(counter, len(before), len(self._suffix)), before + self._suffix

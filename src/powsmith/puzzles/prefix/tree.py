@@ -13,9 +13,10 @@ from typing import Any, NamedTuple, Self
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word, select, u32
 from powsmith.hashes.blake3 import BLOCK, CHUNK, CHUNK_END, CHUNK_START, IV, PARENT, ROOT, blake3, compress
-from powsmith.puzzles.prefix.chains import Chain, absorb_ints, cut
+from powsmith.puzzles.prefix.chains import Chain, Read, absorb_ints, cut
 
-_BLOCKS = CHUNK // BLOCK
+Array = Any  # Of NumPy, which is imported only for a message of several chunks.
+_BLOCKS, _BATCH = CHUNK // BLOCK, 2048
 
 
 class Step(IntFlag):
@@ -63,8 +64,8 @@ class Blake3(Chain):
         *m, chunk, length, flags, _ = record
         return compress(state[:8], m, chunk, length, flags) + state[8:]
 
-    def absorb_prepared(self, state: list[Word], record: Bytes) -> list[Word]:
-        *m, chunk, length, flags, step = self.words(record)
+    def absorb_prepared(self, state: list[Word], read: Read) -> list[Word]:
+        *m, chunk, length, flags, step = self.words(read(0, self.prepared_size))
 
         def where(wanted: Step, yes: list[Word], no: list[Word]) -> list[Word]:
             return [select(step & int(wanted) != 0, a, b) for a, b in zip(yes, no, strict=True)]
@@ -88,12 +89,17 @@ class Blake3(Chain):
     def between(self, state: list[Word]) -> list[Word]:
         return [*map(u32, IV), *state[:8]] if self.forks else state
 
-    def later(self, message: bytes, start: int, held: int) -> tuple[list[bytes], list[bytes]]:
+    def subtrees(self, prefix: bytes) -> list[Array]:
+        return _whole_chunks(prefix, 0, len(prefix) // CHUNK) if len(prefix) >= CHUNK else []
+
+    def later(
+        self, message: bytes, start: int, held: int, known: list[Array]
+    ) -> tuple[list[bytes], list[bytes]]:
         end = ((start + held - 1) // _BLOCKS + 1) * CHUNK
         records = _leaves(message[start * BLOCK : end], start * BLOCK)
         held = min(held, len(records))
         if len(message) > CHUNK:
-            records += _parents(_levels(message), records[0].chunk, records[-1].chunk)
+            records += _parents(_levels(message, known), records[0].chunk, records[-1].chunk)
         records[-1] = records[-1]._replace(flags=records[-1].flags | ROOT)
         return [bytes(record) for record in records[:held]], [bytes(record) for record in records[held:]]
 
@@ -110,7 +116,7 @@ def _leaves(rest: bytes, absorbed: int) -> list[Record]:
     return records
 
 
-def _parents(levels: list[Any], first: int, last: int) -> list[Record]:
+def _parents(levels: list[Array], first: int, last: int) -> list[Record]:
     """The way to the root from the chunks `first` and `last`, which are one and the same, or neighbours."""
 
     def climb(chunk: int, heights: range) -> list[Record]:
@@ -131,27 +137,37 @@ def _parents(levels: list[Any], first: int, last: int) -> list[Record]:
     return climb(last, range(meet - 1)) + earlier + above
 
 
-def _levels(message: bytes) -> list[Any]:
-    """The chaining value of each chunk, then of each pair, and so on, up to the root's two children.
+def _compress_each(h: Array, blocks: Array, chunks: Array, flags: int) -> Array:
+    """One chaining value for each block. The compression's Python form runs on arrays as it does on ints."""
+    import numpy as np
 
-    The compression's Python form runs on arrays as it does on ints, so a level takes one call.
-    """
+    start, more = np.empty((8, len(blocks)), "<u4"), np.empty((4, len(blocks)), "<u4")
+    start.T[:], more.T[:], more[0] = h, (0, BLOCK, flags, 0), chunks
+    return np.array(absorb_ints(Blake3(32))(*start, *np.ascontiguousarray(blocks.T), *more), "<u4").T
+
+
+def _whole_chunks(message: bytes, first: int, end: int) -> list[Array]:
+    """The chaining values of these chunks, in batches that fit the CPU's cache."""
+    import numpy as np
+
+    blocks, batches = np.frombuffer(message, "<u4", end * CHUNK // 4).reshape(end, _BLOCKS, 16), []
+    for start in range(first, end, _BATCH):
+        values, chunks = IV, np.arange(start, min(end, start + _BATCH))
+        for place, record in enumerate(_leaves(bytes(CHUNK), 0)):
+            values = _compress_each(values, blocks[chunks, place], chunks, record.flags)
+        batches.append(values)
+    return batches
+
+
+def _levels(message: bytes, known: list[Array]) -> list[Array]:
+    """The chaining value of each chunk, then of each pair, and so on, up to the root's two children."""
     import numpy as np
 
     chain, whole = Blake3(32), (len(message) - 1) // CHUNK
-
-    def absorb(h: Any, blocks: Any, chunks: Any, flags: int) -> Any:
-        start, more = np.empty((8, len(blocks)), "<u4"), np.empty((4, len(blocks)), "<u4")
-        start.T[:], more.T[:], more[0] = h, (0, BLOCK, flags, 0), chunks
-        return np.array(absorb_ints(chain)(*start, *np.ascontiguousarray(blocks.T), *more), "<u4").T
-
-    blocks = np.frombuffer(message, "<u4", whole * CHUNK // 4).reshape(whole, _BLOCKS, 16)
-    values = np.array(IV)
-    for place, record in enumerate(_leaves(bytes(CHUNK), 0)):
-        values = absorb(values, blocks[:, place], np.arange(whole), record.flags)
     last = chain.midstate(chain.records(message[whole * CHUNK :], whole * CHUNK))
-    levels = [np.vstack([values, np.frombuffer(last, "<u4")])]
+    others = _whole_chunks(message, sum(map(len, known)), whole)
+    levels = [np.vstack([*known, *others, np.frombuffer(last, "<u4")])]
     while (count := len(levels[-1])) > 2:
         paired, odd = np.split(levels[-1], [count - count % 2])
-        levels.append(np.vstack([absorb(IV, paired.reshape(-1, 16), 0, PARENT), odd]))
+        levels.append(np.vstack([_compress_each(IV, paired.reshape(-1, 16), 0, PARENT), odd]))
     return levels

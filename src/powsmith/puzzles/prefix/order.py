@@ -1,0 +1,50 @@
+"""The order in which a range of nonces is searched."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from powsmith.puzzles.prefix.counter import Counter, Growing, numbers_of, overlap
+from powsmith.puzzles.prefix.layout import BRIEF_DIGITS, Chained, Raw
+
+_AMPLE = 8  # So many times the expected work holds no solution once in 3,000 tries.
+_RUNS = 8  # In which the expected work is searched for the lowest. Half of the last one is wasted.
+
+
+def counters(
+    layout: Chained | Raw, nonces: range, expected: float, ascending: bool
+) -> list[tuple[Counter, Growing | None]]:
+    """One for each length of decimal. Unless they must ascend, the quickest that is ample leads."""
+    sizes = range(len(str(nonces[0])), len(str(nonces[-1])) + 1)
+    ordered = {}
+    for size in sizes:
+        growing = layout.growing(size)
+        ordered[size] = growing.counter(size) if growing else Counter.ascending(size), growing
+    if ascending or _count(nonces) <= 10**BRIEF_DIGITS:
+        return list(ordered.values())
+    counts = {size: _count(overlap(nonces, numbers_of("decimal", size))) for size in sizes}
+    enough = min(_AMPLE * expected, max(counts.values()) / 10)
+    size = min((size for size in sizes if counts[size] >= enough), key=partial(_cost, layout))
+    del ordered[size]
+    return [(Counter.quickest(size, layout.beyond(size)), None), *ordered.values()]
+
+
+def _cost(layout: Chained | Raw, size: int) -> tuple[int, bool, int]:
+    """The blocks in the inner loop. Of sizes with equally few, one that splits at a block's end is best, and
+    then the longest, which serves any difficulty with the same kernel."""
+    beyond = layout.beyond(size)
+    low = Counter.quickest(size, beyond).low
+    hoisted = 1 if beyond >= low else 0
+    return layout.blocks(size) - hoisted, beyond != low, -size
+
+
+def _count(numbers: range) -> int:
+    """`len` stops at 2^63."""
+    return numbers.stop - numbers.start
+
+
+def runs(numbers: range, expected: float) -> Iterator[range]:
+    """Short enough to be searched whole. They are cut at hundreds, where an ascending counter's rows end."""
+    step = 100 * math.ceil(min(expected, 1 << 64) / _RUNS / 100)
+    for start in range(numbers.start - numbers.start % step, numbers.stop, step):
+        yield overlap(numbers, range(start, start + step))
