@@ -1,7 +1,8 @@
-"""Nano work through the library and the command, beside nanopy."""
+"""Nano work through the library and the command, beside nanopy and nano-rspow where they are installed."""
 
 import asyncio
 import contextlib
+import importlib
 import os
 import statistics
 import subprocess
@@ -82,6 +83,39 @@ def _nanopy() -> Iterator[Figure]:
     yield Figure("nanopy: one thread", rate / 1e6, "MH/s", f"from {solutions:,} solutions")
 
 
+def _nano_rspow(device: str) -> Iterator[Figure]:
+    """From the package nano-rspow-python, which chooses its own back end at the first call."""
+    try:
+        rspow = importlib.import_module("nano_rspow")
+    except ImportError:
+        return
+    if device == "cpu":
+        # It has no switch for the CPU, so hide the Vulkan and OpenGL drivers from it.
+        os.environ.update(VK_DRIVER_FILES=os.devnull, __EGL_VENDOR_LIBRARY_FILENAMES=os.devnull)
+        os.environ["RAYON_NUM_THREADS"] = "1"
+    backend = rspow.backend_name()
+    if (backend == "cpu") != (device == "cpu"):
+        return
+    name = f"nano-rspow on {backend}"
+
+    def times(difficulty: str, seconds: float) -> Iterator[float]:
+        for root in map(bytes.hex, _roots_for(seconds)):
+            yield _seconds(lambda: rspow.generate_work_with_threshold(root, difficulty))  # noqa: B023
+
+    rspow.generate_work_with_threshold(ROOT_A, TRIVIAL)
+    yield _mean(f"{name}: trivial generate", times(TRIVIAL, 0.3))
+    if backend == "cpu":
+        # It counts no hashes. A solution here takes 2**15 on average.
+        used = time.process_time()
+        solutions = len(list(times("fffe000000000000", 2)))
+        rate = solutions * 2**15 / (time.process_time() - used)
+        yield Figure(f"{name}: one thread", rate / 1e6, "MH/s", f"from {solutions:,} solutions")
+        return
+    yield (receive := _mean(f"{name}: receive work", times(f"{nano.threshold('receive'):x}", 2)))
+    if receive.value < 10:  # A send takes 64 times as long, and its search cannot be stopped.
+        yield _mean(f"{name}: send work", times(f"{nano.threshold('send'):x}", 4))
+
+
 async def _async_times(device: str) -> list[float]:
     times = []
     for root in _roots_for(2):
@@ -152,3 +186,4 @@ def run(device: str) -> Iterator[Figure]:
     yield from _processes()
     yield from _searches(device)
     yield from _nanopy()
+    yield from _nano_rspow(device)
