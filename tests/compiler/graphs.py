@@ -3,10 +3,10 @@
 import operator
 import random
 import struct
-from functools import cache, partialmethod
+from functools import cache, partialmethod, reduce
 from types import SimpleNamespace
 
-from powsmith.compiler import loops, words
+from powsmith.compiler import loops, team, words
 from powsmith.compiler.message import Bytes
 from powsmith.puzzles import Job, Puzzle
 
@@ -46,12 +46,16 @@ NUMBERS = SimpleNamespace(
     select=lambda condition, yes, no: yes if condition.value else no,
     lookup=lambda table, index, bits: Number(table[index.value % len(table)], bits),
     repeat=_repeat,
+    turn=lambda quad, places: quad[places:] + quad[:places],
+    spread=lambda words, _: words,
+    gather=lambda words, _: words,
     shuffled=lambda x, y, cut, order: Number(
         int.from_bytes((x.value.to_bytes(4, order) + y.value.to_bytes(8))[cut : cut + 4], "little"), 32
     ),
 )
 WORDS = SimpleNamespace(
     **{name: getattr(words, name) for name in ("u32", "u64", "join", "select", "lookup")},
+    **{name: getattr(team, name) for name in ("turn", "spread", "gather")},
     repeat=loops.repeat,
     shuffled=lambda x, y, cut, order: (Bytes.of([x], order) + Bytes.of([y], "big"))[cut : cut + 4].words(
         32, "little"
@@ -188,3 +192,61 @@ def job(seed, rows, target, size=60):
         return _stirred(seed, NUMBERS, inputs, size).value.to_bytes(4)
 
     return Job(puzzle(seed, bool(rows), size), data, target, cache(check), rows=rows or 1, table=table)
+
+
+def _with_pad(seed, kind, nonce, n, pad):
+    """Two sweeps of random steps over a scratchpad, with a turn of each quad between them."""
+    chance = random.Random(seed)
+    turns, size = [chance.randrange(4) for _ in range(4)], chance.choice([16, 32])
+
+    def step(number, index, state):
+        inner = _Grower(f"{seed}/{number}", kind, [index], 0, 2)
+        value = inner.grow(3).pick(32)
+        quads = [state[k : k + 4 // pad.team] for k in range(0, len(state), 4 // pad.team)]
+        turned = [word for k, quad in enumerate(quads) for word in kind.turn(quad, turns[k % 4])]
+        return [(x * 0x9E3779B1 + value).rotr(number + 7) ^ y for x, y in zip(state, turned, strict=True)]
+
+    def fill(index, state):
+        pad.store(index, state, when=index < n)
+        return step(0, index, state)
+
+    def read(index, state):
+        row = kind.gather(state[: 4 // pad.team], pad.team)[0]
+        loaded = pad.load(row % n, state, when=(row >> 31) == 0)
+        return step(1, index, [x + y for x, y in zip(state, loaded, strict=True)])
+
+    state = kind.spread([nonce * (2 * k + 3) + k for k in range(size)], pad.team)
+    for body in fill, read:
+        state = pad.sweep(lambda index, _: index < n, body, state)
+    return reduce(operator.xor, kind.gather(state, pad.team)[::3])
+
+
+class _PlainPad(dict):
+    team = 1
+
+    def sweep(self, going, body, state):
+        index = Number(0, 32)
+        while going(index, state).value:
+            index, state = index + 1, body(index, state)
+        return state
+
+    def store(self, row, words, when):
+        self[row.value] = words
+
+    def load(self, row, otherwise, when):
+        return self[row.value] if when.value else otherwise
+
+
+def pad_job(seed, target):
+    """Its graph has sweeps, loads and stores, and on a team of lanes, shuffles."""
+    n = 3 + seed % 5
+
+    def hash(attempt):
+        return Bytes.of([_with_pad(seed, WORDS, attempt.nonce, n, attempt.pad)], "big")
+
+    def check(_, nonce):
+        return _with_pad(seed, NUMBERS, Number(nonce, 32), n, _PlainPad()).value.to_bytes(4)
+
+    return Job(
+        Puzzle(f"random {seed}", hash, data_size=0, digest_size=4), b"", target, cache(check), pad_rows=n
+    )

@@ -17,11 +17,12 @@ from powsmith.devices import Device, Module, Run
 from powsmith.engine import Engine
 from powsmith.kernels.plan import DeviceModel
 from powsmith.kernels.recipe import Recipe
-from powsmith.puzzles import algorithms
+from powsmith.puzzles import Job, algorithms
 from tests.compiler import graphs
 from tests.compiler.test_renderers import check_random_puzzle
 from tests.devices.support import assert_healthy
 from tests.devices.test_battery import CASES, check_all_mode, check_first_mode, ranking
+from tests.devices.test_conditions import DATA, KECCAKS, conditions
 from tests.support import absent, program
 
 
@@ -30,17 +31,18 @@ def ptxas():
     return shutil.which("ptxas") or next(packaged, None) or absent("ptxas is absent (PyPI nvidia-cuda-nvcc)")
 
 
-def assemble(job, capability, folder, planned=Form()):  # noqa: B008
-    """Each form that the card may be given. Nothing is optimised, which would take most of the time."""
+def assemble(job, capability, folder, planned=Form(), most=None):  # noqa: B008
+    """Each form that the card may be given. The optimiser runs too: a crash there would be the user's."""
     recipe = Recipe(job.puzzle, job.test.kind, PtxTarget(capability))
     kernel = recipe.kernel(planned)
     forms = recipe.target.forms(kernel)
     forms += [] if kernel.sweeps else recipe.target.variations(kernel, forms[0])
-    for form in forms:
+    for form in forms[:most]:
+        form = form._replace(machine=form.machine._replace(short_chains=planned.team > 1))
         (folder / "search.ptx").write_bytes(
             recipe.build(form._replace(gap=planned.gap, team=planned.team)).code
         )
-        options = [f"-arch=sm_{capability}", "-O0", "--warning-as-error"]
+        options = [f"-arch=sm_{capability}", "--warning-as-error"]
         subprocess.run([ptxas(), *options, "search.ptx", "-o", "search.cubin"], cwd=folder, check=True)
         assert (folder / "search.cubin").read_bytes().startswith(b"\x7fELF")
 
@@ -53,6 +55,14 @@ def assemble(job, capability, folder, planned=Form()):  # noqa: B008
 )
 def test_every_form_of_ptx_assembles(algorithm, planned, capability, tmp_path):
     assemble(algorithms.sample(algorithm), capability, tmp_path, planned)
+
+
+@pytest.mark.parametrize("capability", [75, 86, 90, 120])
+def test_ptx_of_conditions_and_of_sliced_forms_assembles(capability, tmp_path):
+    puzzle, oracle, _ = KECCAKS
+    made = conditions([oracle(0, nonce) for nonce in range(200)], puzzle.order)
+    for name in made if capability == 90 else ["mask"]:
+        assemble(Job(puzzle, DATA, made[name][0]), capability, tmp_path, most=None if name == "mask" else 1)
 
 
 def test_ptx_of_random_graphs_assembles(tmp_path):

@@ -7,14 +7,15 @@ import pytest
 
 from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, ordered
 from powsmith.compiler.interpreter import interpret
-from powsmith.compiler.kernel import NONCE, given
+from powsmith.compiler.kernel import NONCE, PAD_ROWS, given
 from powsmith.compiler.passes import Machine, optimise, passes
 from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.passes.rewrite import rewrite, share
 from powsmith.compiler.passes.weave import side_nonce, weave
+from powsmith.compiler.scratchpad import Scratchpad
 from powsmith.compiler.words import Word
 from powsmith.puzzles import algorithms
-from tests.compiler.graphs import NUMBERS, WORDS, Number, edgy, function
+from tests.compiler.graphs import NUMBERS, WORDS, Number, edgy, function, pad_job
 
 SEEDS = range(80)
 INPUTS = {f"{stage}/{half}": stage for stage in (JOB, LANE, STEP) for half in range(3)}
@@ -22,6 +23,7 @@ EVERYTHING = Machine(
     wide=False,
     ternary=True,
     rotate_add=True,
+    short_chains=True,
     multiplier_pipe=True,
     dot_load=5,
     dot_halves=True,
@@ -130,3 +132,13 @@ def test_each_woven_lane_hashes_its_own_nonce(sides):
         names = [NONCE, *map(side_nonce, range(sides))]
         woven = interpret(weave([root], [root], sides), inputs | dict(zip(names, nonces, strict=True)))
         assert woven == [interpret([root], inputs | {NONCE: nonce})[0] for nonce in nonces], f"seed {seed}"
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("team", [1, 2, 4])
+def test_the_passes_preserve_sweeps_loads_stores_and_shuffles(machine, team):
+    for seed in range(6):
+        job = pad_job(seed, 0)
+        roots = optimise(job.puzzle.trace(pad=Scratchpad(team=team)).outputs, MACHINES[machine])
+        [word] = interpret(roots, {NONCE: seed, ONE: 1, PAD_ROWS: job.pad_rows})
+        assert word.to_bytes(4, "little") == job.check(0, seed), f"seed {seed}"

@@ -6,9 +6,10 @@ from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import u32
 from powsmith.engine import Engine
+from powsmith.kernels.plan import DeviceModel
 from powsmith.puzzles import Job, Puzzle
 from tests.compiler import graphs
-from tests.devices.support import TARGETS, assert_healthy, engines_on
+from tests.devices.support import CPU, CUDA, OPENCL, TARGETS, WEBGPU, assert_healthy, engines_on
 
 
 def check_random_puzzle(engine, seed):
@@ -42,3 +43,33 @@ def test_random_graphs(target):
         for seed in range(4):
             check_random_puzzle(engines(), seed)
         assert_healthy(engines())
+
+
+@pytest.mark.parametrize(
+    ("target", "team"),
+    [
+        pytest.param(*target.values, team, id=f"{target.id}-{team}", marks=target.marks)
+        for target in (CPU, OPENCL, WEBGPU, CUDA)
+        for team in ([1] if target in (CPU, OPENCL) else [1, 4])
+    ],
+)
+def test_random_graphs_with_a_scratchpad(target, team):
+    with engines_on(target) as engines:
+        device = engines()._roster.feeders[0].device
+        if team > 1 and not device.target.votes:
+            pytest.skip("this device's threads cannot exchange words")
+        unit = (device.target.processor.vector_bits // 32 if device.name == "cpu" else 32) // team
+        device.models = lambda _: [DeviceModel(unit, 2 * unit, 2 * unit, 0, 1e-6, team=team)]
+        for seed in range(3):
+            job, nonces = graphs.pad_job(seed, 2**31), range(2**32 - 75, 2**32)
+            found = [solution.nonce for solution in engines().scan(job, nonces=nonces).wait()]
+            assert found == [nonce for nonce in nonces if job.check(0, nonce)[0] < 128], f"seed {seed}"
+        assert_healthy(engines())
+
+
+def test_the_host_s_own_team_runs_random_graphs():
+    with Engine("cpu", threads=1) as engine:
+        for seed in range(3):
+            job = graphs.pad_job(seed, 0)
+            unchecked = Job(job.puzzle, b"", 0, pad_rows=job.pad_rows)
+            assert engine.digest(unchecked, 0, seed) == job.check(0, seed), f"seed {seed}"

@@ -6,9 +6,10 @@ from functools import cache
 
 import pytest
 
-from powsmith.engine import Engine
+from powsmith.engine import Engine, tuner
 from powsmith.engine.search import Key
 from powsmith.errors import DeviceError
+from powsmith.kernels.recipe import Recipe
 from tests.support import absent
 
 _X86 = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="the CPU is not x86")
@@ -57,3 +58,15 @@ def assert_healthy(engine):
 def program_of(engine, job):
     [feeder] = engine.working_on(job)
     return feeder.shelf.loaded[Key.of(job)].program
+
+
+def forms_of(device, job):
+    """All that tuning may give the device for this job."""
+    recipe = Recipe(job.puzzle, job.test.kind, device.target)
+    forms = recipe.forms()
+    varied = [other for form in forms for other in device.target.variations(recipe.kernel(), form)]
+    return list(dict.fromkeys([*forms, *varied]))
+
+
+def force(monkeypatch, form):
+    monkeypatch.setattr(tuner, "remembered", lambda *_: tuner.Choice(form, None))

@@ -6,24 +6,46 @@ import pytest
 
 from powsmith.compiler import assembler
 from powsmith.devices.cpu.code import Code
+from powsmith.devices.cpu.driver import CpuDevice
 from powsmith.engine import Engine
 from powsmith.puzzles import algorithms, nano
-from tests.devices.support import CPU, NARROW_CPUS, assert_healthy, engines_on
+from tests.devices.support import CPU, NARROW_CPUS, assert_healthy, engines_on, force, forms_of, program_of
 from tests.devices.test_battery import CASES, check_all_mode, ranking
+from tests.support import wait_until
 
 
 @pytest.mark.parametrize(
-    ("target", "name"), [(CPU.values[0], "nano"), (NARROW_CPUS[0].values[0], "webcash-equal")]
+    ("target", "name"),
+    [
+        (CPU.values[0], "nano"),
+        (CPU.values[0], "sha256d+roll"),
+        (NARROW_CPUS[0].values[0], "webcash-equal"),
+    ],
 )
-def test_a_tuned_kernel_is_exact(target, name, caplog):
-    """Tuning holds every form, those with the SHA instructions too, to the hits of the first."""
+def test_every_form_is_exact(target, name, monkeypatch):
     case = CASES[name]
-    with engines_on(target) as engines:
-        engines().warm(case.job(1))
-        rows, nonces = case.areas[0]
-        check_all_mode(engines(), case, ranking(name, rows, nonces), {"rows": rows, "nonces": nonces})
-        assert_healthy(engines())
-    assert not caplog.messages
+    rows, nonces = case.areas[0]
+    with engines_on(target):
+        forms = forms_of(CpuDevice(), case.job(1))
+    for form in forms:
+        force(monkeypatch, form)
+        with engines_on(target) as engines:
+            check_all_mode(engines(), case, ranking(name, rows, nonces), {"rows": rows, "nonces": nonces})
+            assert program_of(engines(), case.job(1)).form == form
+            assert_healthy(engines())
+
+
+def test_tuning_keeps_its_winner_and_frees_the_others(monkeypatch, tmp_path):
+    monkeypatch.setenv("POWSMITH_CACHE", str(tmp_path))
+    job, linked, link, close = nano.job(bytes(32), 0), set(), Code.__init__, Code.close
+    with Engine("cpu", threads=1) as engine:
+        engine.solve(job).wait()
+        monkeypatch.setattr(Code, "__init__", lambda self, *what: (linked.add(self), link(self, *what))[1])
+        monkeypatch.setattr(Code, "close", lambda self: (linked.discard(self), close(self)))
+        first = program_of(engine, job)
+        engine.warm(job)
+        wait_until(lambda: len(linked) == (program_of(engine, job) is not first))
+        assert len(engine.scan(job, nonces=range(10)).wait()) == 10
 
 
 def test_tuning_refuses_a_form_that_finds_nothing(monkeypatch, tmp_path):

@@ -23,7 +23,7 @@ from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import Job, Puzzle, algorithms, nano
 from tests.devices import oracles
 from tests.devices.support import assert_healthy, program_of
-from tests.support import absent
+from tests.support import absent, wait_until
 
 ROOT, HEADER = hashlib.sha256(b"root").digest(), bytes(range(84))
 THRESHOLD = 0xFF << 56
@@ -307,7 +307,9 @@ def test_a_puzzle_that_the_driver_cannot_build_ends_its_own_search(device):
     with Engine([device]) as engine:
         with pytest.raises(PuzzleError, match=r"scatter cannot be compiled(?s:.*)misspelt_name"):
             engine.solve(BLANK).wait()
-        assert engine.solve(Job(small("other", lambda attempt: ~attempt.nonce), bytes(4), 2**31)).wait()
+        assert engine.solve(
+            Job(small("other", lambda attempt: attempt.nonce.rotr(1)), bytes(4), 2**31)
+        ).wait()
         assert_healthy(engine)
 
 
@@ -343,7 +345,7 @@ class InChild:
 
 def destroy(device):
     """wgpu reports this kind of loss."""
-    device.send("load", "ask", "name", InChild("gpu.destroy()"))()
+    device.send("load", "ask", "description", InChild("gpu.destroy()"))()
 
 
 def panic(device):
@@ -407,8 +409,10 @@ def test_a_scan_survives_the_loss_of_a_device(lose):
     job = nano.job(ROOT, THRESHOLD)
     with Engine([device, "cpu"], threads=1) as engine:
         engine.warm(job)
-        engine.throttle(0, "cpu")
+        engine.throttle(0)
+        wait_until(lambda: not any(feeder.waiting_for for feeder in engine.working_on(job)))
         lose(device)
+        engine.throttle(1, device.name)
         search = engine.scan(job, nonces=nonces)
         while not engine.stats()[1].retired:
             time.sleep(0.01)

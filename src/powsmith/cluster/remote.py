@@ -65,6 +65,7 @@ class RemoteDevice(Proxy):
         if not self._timed:
             delay = min(self._round_trip() for _ in range(3))
             self.seconds, self._timed = min(max(_ROUND_TRIPS * delay, _SHORTEST), _LONGEST), True
+            self.turn_seconds = self.seconds
 
     def close(self) -> None:
         connection.require()

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-ROUNDS = "rounds"  # The choice that `loops.rounds` offers. The others are CPU features, as LLVM names them.
+# The choices that are no CPU features. Those have the names that LLVM gives them.
+ROUNDS, FED_ROUNDS = "rounds", "fed rounds"  # Offered by `loops.rounds`.
 SLICING = "slicing"  # Offered by a hash that `passes.slicing` can take.
 
 
@@ -37,6 +38,6 @@ def available(feature: str) -> bool:
     return feature in _asked(feature).features
 
 
-def roll() -> int | None:
+def roll(fed: bool) -> int | None:
     """How many rounds should stand in a loop's body, if the form has a wish."""
-    return _asked(ROUNDS).roll
+    return _asked(FED_ROUNDS if fed else ROUNDS).roll

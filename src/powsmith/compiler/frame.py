@@ -1,11 +1,11 @@
 """The search around a hash, written once for every target: tasks, the two axes, the test, the hits."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial, reduce
 from operator import or_
 
-from powsmith.compiler.graph import JOB, LANE, STEP, Node, ordered
+from powsmith.compiler.graph import JOB, LANE, Node
 from powsmith.compiler.kernel import (
     CONDITION,
     DATA,
@@ -18,15 +18,14 @@ from powsmith.compiler.kernel import (
     fetch,
 )
 from powsmith.compiler.layout import HEADER_WORDS, STATUS_WORDS, TASK_WORDS, Header, Status, Task
-from powsmith.compiler.passes.rewrite import cost_class
-from powsmith.compiler.passes.slicing import HASHES
+from powsmith.compiler.passes.slicing import HASHES, PLACE
 from powsmith.compiler.passes.weave import side_nonce
+from powsmith.compiler.row_table import RowTable
 from powsmith.compiler.team import MEMBER
-from powsmith.compiler.words import Word, halves, join, select, u32
+from powsmith.compiler.words import Word, select, u32
 from powsmith.compiler.writer import Builtin, Space, Writer
 
 _ROW_TABLE_WORDS = 4096  # WebGPU promises a workgroup 16 KiB.
-_WIDEST_WARP = 64
 
 
 class OpenTask:
@@ -77,19 +76,16 @@ class OpenTask:
         self.writer.bind(ROW, self[Task.ROW] + row)
         self.writer.bind(ROW_DATA, self[Task.ROW_DATA] + row * self[Task.ROW_WORDS])
 
-    def finish(self, row: Word, offset: Word, prepare: Callable[[], None] | None = None) -> None:
-        """Compute the filter. Only where it passes, `prepare` and compute the test, and record the hits."""
+    def finish(self, row: Word, offset: Word) -> None:
+        """Compute the filter. Only where it passes, compute the test, and record the hits."""
         writer, kernel = self.writer, self.kernel
         writer.compute(kernel.filters)
         if kernel.digest:
             for place, output in enumerate(kernel.outputs):
                 writer.store(Space.RESULTS, self[Task.HITS] + place, writer.element(Word(output), u32(0)))
             return
-        with writer.when(self._any(kernel.filters)):
-            if prepare:
-                prepare()
-            with writer.when(self._any(kernel.tests)):
-                self._record_hits(row, offset)
+        with writer.when(self._any(kernel.filters)), writer.when(self._any(kernel.tests)):
+            self._record_hits(row, offset)
 
     def close(self) -> None:
         if self.writer.fault:
@@ -135,15 +131,16 @@ class OpenTask:
 
 @contextmanager
 def _strides(writer: Writer, task: OpenTask) -> Iterator[Word]:
-    """A GPU's threads stride through the task."""
-    each, end = task.kernel.each, task.end
-    if task.kernel.sliced:  # A warp's threads must leave together, since they shuffle.
-        end = end + (_WIDEST_WARP * each - 1) & -_WIDEST_WARP * each
-    first, step = writer.builtin(Builtin.LANE) * each, writer.builtin(Builtin.LANES) * each
-    with writer.count(first, end, step) as offset:
+    """A GPU's threads stride through the task. Those that shuffle must leave together."""
+    each = task.kernel.each
+    counter = writer.variable(writer.builtin(Builtin.LANE) * each)
+    with writer.forever():
+        offset = writer.get(counter)
+        writer.leave(~writer.any_lane(offset < task.end))
         stopped = task.stopped()  # Asked first and acted on last, so that nothing waits for the answer.
         yield offset
         writer.leave(writer.any_lane(stopped))
+        writer.set(counter, offset + writer.builtin(Builtin.LANES) * each)
 
 
 @contextmanager
@@ -159,67 +156,63 @@ def _chunks(writer: Writer, task: OpenTask, vectors: int) -> Iterator[Word]:
             writer.leave(task.stopped())
 
 
-def _pieces(word: Word) -> Sequence[Word]:
-    return halves(word) if word.bits == 64 else [word if word.bits == 32 else select(word, 1, 0)]
+def _offsets(writer: Writer, task: OpenTask, vectors: int) -> AbstractContextManager[Word]:
+    return _chunks(writer, task, vectors) if writer.width else _strides(writer, task)
 
 
-def _whole(bits: int, pieces: Iterator[Word]) -> Word:
-    first = next(pieces)
-    return join(first, next(pieces)) if bits == 64 else first if bits == 32 else first != 0
-
-
-class _RowTable:
-    """What the step stage hands to the inner loop, for the roots, beyond what is `known` there."""
-
-    def __init__(self, kernel: Kernel, roots: Sequence[Node], known: set[Node]) -> None:
-        early = {node for node in kernel.nodes if cost_class(node) == STEP}
-        self.inner = ordered(roots, early | known)
-        needed = dict.fromkeys([*(arg for node in self.inner for arg in node.args), *roots])
-        self.values = [node for node in needed if node in early and node not in known]
-        self.pieces = [piece for node in self.values for piece in _pieces(Word(node))]
-        self.stride = max(4, -(-len(self.pieces) // 4) * 4)
-
-    def load(self, writer: Writer, start: Word) -> None:
-        loaded = iter(writer.load_row(start, self.stride))
-        for node in self.values:
-            writer.known[node] = writer.value(_whole(node.bits, loaded))
-
-
-def _two_axes(writer: Writer, task: OpenTask, kernel: Kernel) -> None:
-    hot = _RowTable(kernel, kernel.filters, set())
-    cold = _RowTable(kernel, kernel.tests, {*hot.inner, *hot.values})
-    writer.max_rows = max(1, min(writer.max_rows, _ROW_TABLE_WORDS // (hot.stride + cold.stride)))
-    writer.row_table_words = writer.max_rows * (hot.stride + cold.stride)
-    rows = writer.word(writer.value(task[Task.ROWS]))
-
-    def cold_start(row: Word) -> Word:
-        return row * cold.stride + writer.max_rows * hot.stride
-
-    with writer.count(writer.builtin(Builtin.THREAD), rows, writer.builtin(Builtin.THREADS)) as row:
-        task.enter_row(row)
-        writer.compute([piece.node for piece in (*hot.pieces, *cold.pieces)])
-        writer.store_row(row * hot.stride, hot.pieces)
-        writer.store_row(cold_start(row), cold.pieces)
+@contextmanager
+def _filled(writer: Writer, table: RowTable, lines: Word, enter: Callable[[Word], None]) -> Iterator[None]:
+    with writer.count(writer.builtin(Builtin.THREAD), lines, writer.builtin(Builtin.THREADS)) as line:
+        enter(line)
+        table.store(writer, line * table.stride)
     writer.barrier()
-    with _chunks(writer, task, 4) if writer.width else _strides(writer, task) as offset:
-        task.enter(offset)
-        writer.compute(kernel.filters, JOB | LANE)
-        with writer.count(0, rows * hot.stride, hot.stride) as start:
-            hot.load(writer, start)
-            row = start // hot.stride
-            task.finish(row, offset, partial(cold.load, writer, cold_start(row)))
+    yield
     writer.barrier()  # The next task overwrites the table.
 
 
+def _two_axes(writer: Writer, task: OpenTask, kernel: Kernel) -> None:
+    table, rows = RowTable(kernel), writer.word(writer.value(task[Task.ROWS]))
+    writer.max_rows = max(1, min(writer.max_rows, _ROW_TABLE_WORDS // table.stride))
+    writer.row_table_words = writer.max_rows * table.stride
+    with _filled(writer, table, rows, task.enter_row), _offsets(writer, task, 4) as offset:
+        task.enter(offset)
+        writer.compute(kernel.filters, JOB | LANE)
+        with writer.count(0, rows * table.stride, table.stride) as start:
+            table.offer(writer, start)
+            for node in table.hot:
+                writer.value(Word(node))
+            task.finish(start // table.stride, offset)
+
+
+def _one_axis(writer: Writer, task: OpenTask) -> None:
+    with _offsets(writer, task, 128) as offset:
+        task.enter(offset)
+        task.finish(u32(0), offset)
+
+
+def _sliced(writer: Writer, task: OpenTask, kernel: Kernel) -> None:
+    """The job's words, spread into planes, are too many for a GPU thread's registers."""
+    member = writer.builtin(Builtin.LANE) % kernel.team
+    if writer.width:
+        writer.bind(PLACE, member)
+        _one_axis(writer, task)
+        return
+    table = RowTable(kernel)
+    writer.row_table_words = kernel.team * table.stride
+    with _filled(writer, table, u32(kernel.team), partial(writer.bind, PLACE)):
+        table.offer(writer, writer.word(writer.value(member * table.stride)))
+        _one_axis(writer, task)
+
+
 def write_search(writer: Writer, kernel: Kernel) -> None:
+    writer.max_rows = writer.max_rows if kernel.has_rows else 1
     with writer.count(0, fetch(u32(Header.TASKS))) as number:
         task = OpenTask(writer, kernel, number)
         writer.compute(kernel.filters, JOB)
         if kernel.has_rows:
             _two_axes(writer, task, kernel)
+        elif kernel.sliced:
+            _sliced(writer, task, kernel)
         else:
-            writer.max_rows = 1
-            with _chunks(writer, task, 128) if writer.width else _strides(writer, task) as offset:
-                task.enter(offset)
-                task.finish(u32(0), offset)
+            _one_axis(writer, task)
         task.close()

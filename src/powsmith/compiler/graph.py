@@ -37,7 +37,7 @@ _FAULTS = {
     Fault.DATA: "the hash read past the job's data: data_at() counts in words of 4 bytes, "
     "so check its index and the loop's count",
     Fault.ROW: "the hash used a row past its scratchpad: mask the row's number, or raise the job's pad_rows",
-    Fault.SWEEP: "a sweep of the hash does not end: it may take 2^24 steps, or 256 for each of pad_rows",
+    Fault.SWEEP: "a sweep of the hash does not end: it may take 2^24 steps, or 2^14 for each row",
 }
 
 
@@ -72,10 +72,14 @@ class Op(StrEnum):
     JOIN = auto()  # (low, high)
     SHUFFLE = auto()  # imm: (team, stride, start). The value in the team's member `stride * own + start`.
 
+    ARRAY = auto()  # (*words). Only a CPU's forms have it.
+    ELEMENT = auto()  # (array, index), where the index is the same in all lanes.
+
     # Only passes make these.
     FUNNEL = auto()  # (low, high): the low word of the pair shifted right
     LOGIC = auto()  # (a, b, c); imm: the truth table, indexed by the bits abc
     MAD = auto()  # a * b + c
+    ROTADD = auto()  # rotr(a) + b; imm: the distance
     DOT = auto()  # (x, addend); imm: a byte's worth of weight for each of x's two halves or four bytes
 
     # These give several words, each taken out by a PICK.
@@ -115,6 +119,7 @@ MEANING = {
     Op.LOGIC: "sum(({i} >> (({a} >> k & 1) * 4 + ({b} >> k & 1) * 2 + ({c} >> k & 1)) & 1) << k"
     " for k in range({n}))",
     Op.MAD: "({a} * {b} + {c}) & {m}",
+    Op.ROTADD: "(({a} >> {i} | {a} << ({n} - {i})) + {b}) & {m}",
     Op.DOT: "sum(({a} >> k * 32 // len({i})) % (1 << 32 // len({i})) * w"
     " for k, w in enumerate({i})) + {b} & {m}",
 }

@@ -18,6 +18,7 @@ from powsmith.compiler.graph import (
     ordered,
 )
 from powsmith.compiler.kernel import Kernel
+from powsmith.compiler.passes.slicing import PLACE
 from powsmith.compiler.team import MEMBER
 from powsmith.compiler.verifier import verify
 from powsmith.compiler.words import Word, u32
@@ -45,7 +46,7 @@ def _of_member(value: int | _ByMember, member: int) -> int:
 class _Run:
     def __init__(self, inputs: Mapping[str, int], data: Sequence[int], team: int, allowance: float) -> None:
         self.team, self.allowance = team, allowance
-        self.inputs, self.data = {**inputs, MEMBER: _ByMember(range(team))}, data
+        self.inputs, self.data = {**inputs, **dict.fromkeys((MEMBER, PLACE), _ByMember(range(team)))}, data
         self.variables: dict[int, dict[int, int]] = {}
         self.pad: dict[int, Sequence[int]] = {}
 
@@ -95,6 +96,10 @@ class _Run:
                 return self.variables[node.imm[0]][node.imm[1]]
             case Op.PICK:
                 return args[0][node.imm]
+            case Op.ARRAY:
+                return args
+            case Op.ELEMENT:
+                return args[0][args[1]]
             case Op.NATIVE:
                 quads = [[u32(value) for value in args[k : k + 4]] for k in range(0, len(args), 4)]
                 return [int(word) for word in node.imm.meaning(*quads)]

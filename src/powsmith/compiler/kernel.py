@@ -59,7 +59,7 @@ class Kernel:
 
     @property
     def has_rows(self) -> bool:
-        return any(output.stage & STEP for output in self.outputs)
+        return not self.sliced and any(output.stage & STEP for output in self.outputs)
 
     @property
     def sweeps(self) -> list[Node]:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 from powsmith.compiler import choices
 from powsmith.compiler.bounds import largest
-from powsmith.compiler.graph import INDEX, Node, Op, carried, loop_bit
+from powsmith.compiler.graph import INDEX, LANE, STEP, Node, Op, carried, loop_bit
 from powsmith.compiler.words import Word, u32
 from powsmith.errors import PuzzleError
 
@@ -82,16 +82,43 @@ def repeat(count: Word | int, body: Body, state: Sequence[Word], unroll: int = 1
     return list(state)
 
 
-def rounds(count: int, body: Body, state: Sequence[Word], alike: range, usual: int) -> list[Word]:
-    """As `repeat`, but tuning chooses how many rounds stand in the loop. It starts from `usual`.
+def _worth_a_loop(state: Sequence[Word], last_fed: Word | None) -> bool:
+    """On constants a hash just computes. Fed words wait in an array, which only the lanes' own stage has."""
+    if last_fed is None:
+        return any(word.node.op is not Op.CONST for word in state)
+    stage = last_fed.node.stage
+    return bool(stage & LANE) or (not stage & STEP and any(word.node.stage & LANE for word in state))
+
+
+def rounds(
+    count: int,
+    body: Body,
+    state: Sequence[Word],
+    alike: range,
+    usual: int | None = None,
+    feed: Callable[[int], Word] | None = None,
+) -> list[Word]:
+    """As `repeat`, but tuning chooses how many rounds stand in the loop. It starts from `usual`, or from all.
 
     Only the rounds that are `alike` go into the loop. Leave out the first, where much is constant, and the
-    last, where much is dead.
+    last, where much is dead. With `feed`, the body gets `feed(index)` in place of the index. Those words are
+    computed outside the loop, each at its own stage. Then only a CPU makes a loop at all.
     """
-    together = count if all(word.node.op is Op.CONST for word in state) else choices.roll() or usual
+    together = choices.roll(fed=bool(feed)) or (not feed and usual) or len(alike)
+    word_for = feed or u32
+    if together >= len(alike) or not _worth_a_loop(state, feed(alike[-1]) if feed else None):
+        alike = range(0)
     for index in range(alike.start):
-        state = body(u32(index), list(state))
-    state = repeat(len(alike), lambda index, words: body(index + alike.start, words), state, together)
-    for index in range(alike.stop, count):
-        state = body(u32(index), list(state))
+        state = body(word_for(index), list(state))
+    looped = alike[: len(alike) - len(alike) % together]
+    if looped and feed:
+        words = [feed(index).node for index in looped]
+        array, bits = Node(Op.ARRAY, 0, tuple(words)), words[0].bits
+        state = repeat(
+            len(looped), lambda k, s: body(Word(Node(Op.ELEMENT, bits, (array, k.node))), s), state, together
+        )
+    elif looped:
+        state = repeat(len(looped), lambda k, s: body(k + looped.start, s), state, together)
+    for index in range(alike.start + len(looped), count):
+        state = body(word_for(index), list(state))
     return list(state)

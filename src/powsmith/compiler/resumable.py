@@ -6,8 +6,8 @@ of steps and leaves their state in memory for the next.
 """
 
 from powsmith.compiler.frame import OpenTask
-from powsmith.compiler.graph import INDEX, Node, Op, loop_bit, loop_parts, ordered
-from powsmith.compiler.kernel import PAD_ROWS, Kernel, fetch
+from powsmith.compiler.graph import INDEX, Fault, Node, Op, loop_bit, loop_parts, ordered
+from powsmith.compiler.kernel import PAD_ROWS, Kernel, fetch, given
 from powsmith.compiler.layout import Header, Status
 from powsmith.compiler.words import Word, select, u32
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
@@ -42,6 +42,12 @@ class _Lanes:
     def reset(self) -> None:
         self.save(_PHASE, 0)
         self.save(_OFFSET, self.start // self.team - self.stride // self.team)
+
+    def require_progress(self) -> None:
+        """Once a turn is often enough to notice a sweep that does not end."""
+        index, busy = self.load(_INDEX), self.load(_PHASE) - 1 < len(self.sweeps)
+        with self.writer.when(busy & (index >= 1 << 24) & (index >> 14 >= given(PAD_ROWS))):
+            self.writer.store(Space.RESULTS, self.task.status(Status.FAULT), Fault.SWEEP)
 
     def turn(self, steps: Value) -> None:
         """Go on from the present phase: by one step on a CPU, by all of `steps` on a GPU."""
@@ -161,4 +167,6 @@ def write_resumable_search(writer: Writer, kernel: Kernel) -> None:
         writer.leave((writer.get(working) == 0) | spent | writer.any_lane(task.stopped()))
     with writer.when(writer.get(working) != 0):
         writer.store(Space.RESULTS, task.status(Status.PAUSED), 1)
+        with writer.count(0, groups) as group:
+            _Lanes(writer, task, group).require_progress()
     task.close()

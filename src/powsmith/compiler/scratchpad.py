@@ -64,8 +64,7 @@ class Scratchpad:
             self._effects = None
         if not isinstance(condition, Word) or condition.bits != 1:
             raise PuzzleError("a sweep's `going` must return a comparison of words")
-        in_time = (index < 1 << 24) | ((index >> 8) // self._gap < given(PAD_ROWS))
-        return close_loop(Op.SWEEP, level, checked(condition, in_time, Fault.SWEEP), state, results, effects)
+        return close_loop(Op.SWEEP, level, condition, state, results, effects)
 
     def store(self, row: Word, words: Sequence[Word], when: Word) -> None:
         """`when` may depend on the sweep's index and the job, but not on the lane."""

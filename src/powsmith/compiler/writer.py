@@ -6,13 +6,13 @@ A renderer supplies only the abstract methods, which speak in its own `Value`s.
 
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum, auto
 from itertools import count
 from typing import Any, NamedTuple
 
-from powsmith.compiler.graph import INDEX, OUTSIDE_LOOPS, Node, Op, loop_bit, loop_parts, ordered
+from powsmith.compiler.graph import INDEX, OUTSIDE_LOOPS, Fault, Node, Op, loop_bit, loop_parts, ordered
 from powsmith.compiler.words import Word, select, u32
 
 
@@ -20,6 +20,12 @@ class Value(NamedTuple):
     text: str
     bits: int
     vector: bool = False  # On a CPU: one element for each lane.
+
+
+class Deferred(NamedTuple):
+    """In the place of a value that is known, and is fetched only where it is first needed."""
+
+    fetch: Callable[[], Any]
 
 
 class Space(StrEnum):
@@ -77,7 +83,12 @@ class Writer(ABC):
     def value(self, word: Word | int) -> Value:
         node = (word if isinstance(word, Word) else u32(word)).node
         self.compute([node])
-        value: Value = self.known[node]
+        value: Value = self._known(node)
+        return value
+
+    def _known(self, node: Node) -> Any:
+        if isinstance(value := self.known[node], Deferred):
+            value = self.known[node] = value.fetch()
         return value
 
     def word(self, value: Value) -> Word:
@@ -89,7 +100,7 @@ class Writer(ABC):
         self.inputs[name] = self.value(word)
 
     def _node(self, node: Node) -> Any:
-        args = [self.known[arg] for arg in node.args]
+        args = [self._known(arg) for arg in node.args]
         match node.op:
             case Op.CONST:
                 return self.constant(node.imm, node.bits)
@@ -108,7 +119,8 @@ class Writer(ABC):
 
     def _check(self, sound: Word, fault: int) -> None:
         assert self.fault
-        failed = self.any_lane(self.live & ~sound) if self.width else self.live & ~sound
+        failed = ~sound if fault == Fault.ROW else self.live & ~sound  # No nonce excuses a stray row.
+        failed = self.any_lane(failed) if self.width else failed
         self.set(self.fault, select(failed, fault, self.get(self.fault)))
 
     @contextmanager
@@ -134,13 +146,13 @@ class Writer(ABC):
         # An outer loop's variables may be vectors, though their stage does not say so.
         outer = (self.known.get(arg) for inner in ordered([node], self.known) for arg in inner.args)
         vector = any(isinstance(value, Value) and value.vector for value in outer)
-        variables = {key: self.declare(self.known[x], vector) for key, x in zip(keys, initial, strict=True)}
+        variables = {key: self.declare(self._known(x), vector) for key, x in zip(keys, initial, strict=True)}
         with self.count(0, Word(trips)) as index:
             current = {key: self.read(variable) for key, variable in variables.items()}
             with self.loop_body(level, {INDEX: self.value(index), **current}):
                 self.compute(following)
                 for variable, result in zip(variables.values(), following, strict=True):
-                    self.assign(variable, self.known[result])
+                    self.assign(variable, self._known(result))
         return {key: self.read(variable) for key, variable in variables.items()}
 
     # Statements, in words
@@ -193,9 +205,9 @@ class Writer(ABC):
         """One lane of a CPU's vector."""
         return word
 
-    def load_row(self, start: Word, size: int) -> list[Word]:
-        """Consecutive words of ROWS. `start` and `size` are multiples of four."""
-        return [self.load(Space.ROWS, start + k) for k in range(size)]
+    def load_quad(self, start: Word, offset: int) -> list[Value]:
+        """Four words of ROWS. `start` and `offset` are multiples of four."""
+        return [self.value(self.load(Space.ROWS, start + (offset + k))) for k in range(4)]
 
     def store_row(self, start: Word, words: Sequence[Word]) -> None:
         """`start` is a multiple of four, and the words up to the next one after the row are spare."""

@@ -52,6 +52,7 @@ class Device(ABC):
     software = False  # A GPU's API that runs on the CPU.
     duplicate = False  # An earlier device of its back end is the same card, through another driver.
     seconds = 0.01  # The length that a launch should have.
+    turn_seconds = 0.04  # Likewise with a scratchpad. The device idles for a moment after each such launch.
     depth = 2  # Launches kept in flight, so that it never idles.
     iterations: int | None = None  # Of all a thread's loops in one launch, if the driver limits them.
     leaves_a_core = False  # The engine sets this while a GPU starts. Only a CPU heeds it.

@@ -6,6 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from powsmith.compiler.team import QUAD
+from powsmith.kernels.plan import DeviceModel
+
 NVIDIA, AMD = 0x10DE, 0x1002
 # Apple's OpenCL, Metal and OpenGL give no PCI vendor, or one of their own invention.
 _MAKERS = {
@@ -16,6 +19,7 @@ _MAKERS = {
     0x13B5: "mali",
     0x5143: "qualcomm|adreno",
 }
+WIDE_WARPS = {NVIDIA, AMD, 0x8086, 0x106B}  # Their cards all run eight or more threads in step.
 
 
 def vendor(reported: int, name: str) -> int:
@@ -37,6 +41,27 @@ def makers_present(root: Path = Path("/")) -> set[int]:
 def warp(maker: int) -> int:
     """Threads that run in step, or a multiple of that."""
     return 64 if maker == AMD else 32
+
+
+def models_in_step(warps: int, warp: int, rounds: int) -> list[DeviceModel]:
+    """For a card whose threads can trade words, and which computes for so many `warps` at once.
+
+    Its registers hold that many `rounds` of them.
+    Four threads share each hash unless memory has room for one each. Measured on an H100.
+    """
+    teams = warps * warp // QUAD
+    return [
+        DeviceModel(warp // QUAD, teams, 5 * teams, latency=1.25, step_seconds=5e-7, overlap=1.6, team=QUAD),
+        DeviceModel(
+            warp,
+            warps * warp,
+            rounds * warps * warp,
+            latency=0.9,
+            step_seconds=7.5e-7,
+            overlap=1.12,
+            store=2.2,
+        ),
+    ]
 
 
 def duplicates(cards: Iterable[tuple[object, object]]) -> Iterator[bool]:

@@ -8,7 +8,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from powsmith.compiler.targets.ptx import PtxTarget
-from powsmith.compiler.team import QUAD
+from powsmith.devices import cards
 from powsmith.devices.base import Device, Module, Run
 from powsmith.devices.host import pad_budget
 from powsmith.errors import DeviceError, NotEnoughMemory
@@ -95,14 +95,7 @@ class CudaDevice(Device):
         return _CudaModule(self, artifact, memory)
 
     def models(self, lane_bytes: int) -> list[DeviceModel]:
-        """Measured on an H100. Four threads share each hash unless memory has room for one each."""
-        warps = 4 * self.processors
-        return [
-            DeviceModel(8, 8 * warps, 40 * warps, latency=1.25, step_seconds=5e-7, overlap=1.6, team=QUAD),
-            DeviceModel(
-                32, 32 * warps, 96 * warps, latency=0.9, step_seconds=7.5e-7, overlap=1.12, store=2.2
-            ),
-        ]
+        return cards.models_in_step(4 * self.processors, 32, rounds=3)
 
     def free_memory(self, asked: int | None) -> int:
         if self._attribute("INTEGRATED"):  # Its memory is the host's.
@@ -172,19 +165,27 @@ class CudaDevice(Device):
             self._context, self._free_slots = None, []
 
 
+def _assembled(device: CudaDevice, ptx: bytes) -> bytes:
+    """Loading PTX would do this too, but would hold up every launch meanwhile."""
+    log, options = bytearray(8192), driver.CUjit_option
+    wanted = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    linker = device.call(driver.cuLinkCreate, 2, wanted, [log, len(log)])
+    try:
+        kind = driver.CUjitInputType.CU_JIT_INPUT_PTX
+        _call(driver.cuLinkAddData, linker, kind, ptx + b"\0", len(ptx) + 1, b"search", 0, [], [])
+        return ctypes.string_at(*_call(driver.cuLinkComplete, linker))
+    except DeviceError as error:
+        raise type(error)(f"{error}: {_text(log)}") from None
+    finally:
+        driver.cuLinkDestroy(linker)
+
+
 class _CudaModule(Module):
     """Its grid is as many blocks as the card holds at once."""
 
     def __init__(self, device: CudaDevice, artifact: Artifact, memory: Sequence[int]) -> None:
         self._device, self._block, self._memory = device, artifact.threads, memory or (0, 0)
-        log, options = bytearray(8192), driver.CUjit_option
-        wanted = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
-        try:
-            self._module = device.call(
-                driver.cuModuleLoadDataEx, artifact.code + b"\0", 2, wanted, [log, len(log)]
-            )
-        except DeviceError as error:
-            raise type(error)(f"{error}: {_text(log)}") from None
+        self._module = device.call(driver.cuModuleLoadData, _assembled(device, artifact.code))
         self._function = _call(driver.cuModuleGetFunction, self._module, b"search")
         resident = _call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, self._function, self._block, 0)
         self.threads = resident * device.processors * self._block

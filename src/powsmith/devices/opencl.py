@@ -10,6 +10,7 @@ from typing import Any
 import pyopencl as cl
 from platformdirs import user_cache_path
 
+from powsmith.compiler.render.opencl import EXCHANGES
 from powsmith.compiler.targets.portable import OpenClTarget
 from powsmith.devices import cards
 from powsmith.devices.base import Device
@@ -117,7 +118,12 @@ class OpenClDevice(PortableDevice):
             warp=self.traits.unit,
             software=self.software,
             nvidia=self.vendor == cards.NVIDIA,
+            exchange=self._exchange(),
         )
+
+    def _exchange(self) -> str | None:
+        names = [name for name in EXCHANGES if name in self._handle.extensions.split()]
+        return names[0] if names and not self.software and self.vendor in cards.WIDE_WARPS else None
 
     def open(self) -> None:
         if self._context is None:
@@ -152,10 +158,13 @@ class OpenClDevice(PortableDevice):
         text = artifact.code.decode()
         # Optimising the longest kernels for a CPU takes PoCL ten times as long as the rest of the build.
         hurried = self.software and bool(memory) and text.count("\n") > 20_000
+        options = ["-w", "-cl-opt-disable"] if hurried else ["-w"]
+        if "cl_khr_subgroups" in text:
+            options.append("-cl-std=CL3.0" if "OpenCL 3" in self._handle.version else "-cl-std=CL2.0")
         with _failures():
             program = cl.Program(self._context, text)
             # pyopencl's own cache has no bound, and does not ask who wrote it. Drivers keep theirs.
-            program.build(["-w", "-cl-opt-disable"] if hurried else ["-w"], cache_dir=False)  # type: ignore[arg-type]
+            program.build(options, cache_dir=False)  # type: ignore[arg-type]
             kernel = cl.Kernel(program, "search")
             for index, argument in enumerate([_ONE, *memory], 2):
                 kernel.set_arg(index, argument)

@@ -44,7 +44,7 @@ class Slot(ABC):
 
 class PortableDevice(Device):
     traits: Traits
-    seconds = 0.015
+    seconds, turn_seconds = 0.015, 0.08
 
     def __init__(self) -> None:
         self._free_slots: list[Slot] = []
@@ -81,11 +81,12 @@ class PortableDevice(Device):
     def models(self, lane_bytes: int) -> list[DeviceModel]:
         traits = self.traits
         busy = -(-self.cores() // traits.unit) * traits.unit
-        # With many more lanes than run at once, some fill their pads while others read.
-        most = (4 if self.software else 16) * busy
-        return [
-            DeviceModel(traits.unit, busy, most, 0.9, 8e-7, 1.12, 5.5, traits.buffer_bytes, traits.buffers)
-        ]
+        if self.target.votes and not self.software:
+            models = cards.models_in_step(busy // traits.unit, traits.unit, rounds=4)
+        else:  # With many more lanes than run at once, some fill their pads while others read.
+            most = (4 if self.software else 16) * busy
+            models = [DeviceModel(traits.unit, busy, most, 0.9, 8e-7, overlap=1.12, store=5.5)]
+        return [model._replace(buffer_bytes=traits.buffer_bytes, buffers=traits.buffers) for model in models]
 
     def load(self, artifact: Artifact, memory: Sequence[Any] = ()) -> Module:
         return _PortableModule(self, artifact, memory)
@@ -122,9 +123,9 @@ class _PortableModule(Module):
     def __init__(self, device: PortableDevice, artifact: Artifact, memory: Sequence[Any]) -> None:
         self._device, self._workgroup = device, artifact.threads
         self._executable = device.build(artifact, memory)
-        usual = 16 * device.cores()
+        usual = 32 * device.cores()
         self.threads = self._whole(usual)
-        self.grids = [self._whole(int(usual * scale)) for scale in (0.5, 2, 4)]
+        self.grids = [self._whole(int(usual * scale)) for scale in (0.25, 0.5, 2)]
 
     def _whole(self, threads: int) -> int:
         return min(max(threads // self._workgroup, 1), self._device.traits.groups) * self._workgroup

@@ -60,7 +60,8 @@ class Served:
                 del self.kept[run]
             return arrays[1]
 
-        mailbox, arrays = self._started.setdefault(run, queue.SimpleQueue()), (tasks, results)
+        mailbox = self._started.setdefault(run, queue.SimpleQueue())
+        arrays = bytearray(tasks), bytearray(results)  # Ray hands them over read-only.
         try:
             started = self.kept[run] = self.kept[module].start(*arrays, threads)
             mailbox.put(wait)

@@ -9,12 +9,15 @@ from powsmith.engine.search import Best, Every, First, Lowest, Search
 from powsmith.puzzles import Job, Solution
 
 Result = TypeVar("Result")
+CheckOn = Callable[[Callable[[], None]], object] | None
 
 
 def _for_one(
-    job: Job, nonces: range | None, rows: range | None, priority: float, lowest: bool
+    job: Job, nonces: range | None, rows: range | None, priority: float, lowest: bool, check_on: CheckOn
 ) -> Search[Solution]:
-    return (Lowest if lowest else First)(job, Area.of(job, rows, nonces), priority)
+    search = (Lowest if lowest else First)(job, Area.of(job, rows, nonces), priority)
+    search.check_on = check_on
+    return search
 
 
 def _for_all(
@@ -57,16 +60,15 @@ class Calls(ABC):
         rows: range | None = None,
         priority: float = 0,
         lowest: bool = False,
-        check_on: Callable[[Callable[[], None]], object] | None = None,
+        check_on: CheckOn = None,
     ) -> Search[Solution]:
         """Any one solution, sought from a random nonce on, or the `lowest`. It may end with NoSolution.
 
         Given an event loop's `call_soon_threadsafe` as `check_on`, hits are checked there instead of on a
         thread between the device and the loop. For a quick hash, that thread's waking is most of the wait.
+        Given `operator.call`, they are checked on the device's own thread, which no slow check may hold.
         """
-        search = _for_one(job, nonces, rows, priority, lowest)
-        search.check_on = check_on
-        return self._started(search)
+        return self._started(_for_one(job, nonces, rows, priority, lowest, check_on))
 
     def scan(
         self,
@@ -93,9 +95,10 @@ class Calls(ABC):
         nonces: range | None = None,
         rows: range | None = None,
         lowest: bool = False,
+        check_on: CheckOn = None,
     ) -> Solution:
         """`solve` and wait. Wherever Ctrl-C strikes, no search is left running."""
-        return self._awaited(_for_one(job, nonces, rows, 0, lowest), timeout)
+        return self._awaited(_for_one(job, nonces, rows, 0, lowest, check_on), timeout)
 
     def find_all(
         self,

@@ -24,7 +24,7 @@ from powsmith.kernels.board import Outcome
 from powsmith.kernels.plan import Limits
 from powsmith.puzzles import Job, Solution
 
-_PAD_SECONDS = 0.025  # The least for a memory-hard slice, since the device idles briefly after each.
+_PAD_SHARE = 0.625  # Of a turn, for a memory-hard slice of quick hashes, so that it ends within one.
 
 
 class DeviceStats(NamedTuple):
@@ -327,7 +327,7 @@ class Feeder:
         full = operations > loaded.budget / 4 and all(outcome.complete for outcome in outcomes)
         if loaded.rival and full:
             loaded.timings.append((flight.program, operations, flight.seconds))
-        wanted = max(self.device.seconds, _PAD_SECONDS if flight.program.memory else 0)
+        wanted = _PAD_SHARE * self.device.turn_seconds if flight.program.memory else self.device.seconds
         loaded.learn(operations, flight.seconds + 1e-6, wanted)
 
     def _note_work(self, search: Search[Any], loaded: Loaded, seconds: float) -> None:

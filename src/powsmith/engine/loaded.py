@@ -7,6 +7,7 @@ from powsmith.engine.programs import Program
 from powsmith.puzzles import Job
 
 _LONGEST_LAUNCH = 0.25  # Seconds, however slow the host is.
+_WHILE_BUILDING = 0.1
 _TUNE_AFTER = 1.0  # Seconds of work on one program.
 
 
@@ -16,6 +17,7 @@ class Loaded:
         self.rival: Program | None = None  # While the tuner times it, it does the work. The tuner closes it.
         self.timings: list[tuple[Program, float, float]] = []  # The rival's launches: operations and seconds.
         self.tuned, self.tuning, self.dropped = tuned, False, False
+        self.building = False  # Whether the tuner is compiling, which holds the GIL and a driver's locks.
         self.tune_at = _TUNE_AFTER
         self._costs = costs
         # Operations in a launch. It grows to fit.
@@ -41,7 +43,7 @@ class Loaded:
             self._lag = (self._lag + time.perf_counter() - asked) / 2
         else:
             self._lag *= 0.95
-        wanted = max(wanted, min(8 * self._lag, _LONGEST_LAUNCH))
+        wanted = max(wanted, min(8 * self._lag, _LONGEST_LAUNCH), _WHILE_BUILDING if self.building else 0)
         self._recent_operations = 0.7 * self._recent_operations + operations
         self._recent_seconds = 0.7 * self._recent_seconds + seconds
         self.budget = max(1, min(self.rate * wanted, 16 * self.budget))

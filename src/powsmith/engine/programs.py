@@ -13,7 +13,6 @@ from powsmith.kernels.board import MAX_SLICES, Board, Outcome, Slice, stop_offse
 from powsmith.kernels.plan import Demand, Limits, choose
 from powsmith.kernels.recipe import Recipe
 
-TURN_SECONDS = 0.04  # Longer than other launches, as the device idles for a moment between turns.
 _MOST_NONCES = 1 << 31
 
 
@@ -147,6 +146,6 @@ class _Batch(Launch):
         if not board.paused:
             return board.outcomes()
         # Steps of the reading sweep cost more than those of the filling one, so grow with care.
-        scale = min(max(TURN_SECONDS, program.device.seconds) / (time.perf_counter() - started), 4)
+        scale = min(program.device.turn_seconds / (time.perf_counter() - started), 4)
         program.steps = max(16, min(int(program.steps * scale), program.max_steps))
         return None

@@ -175,7 +175,7 @@ class Shelf:
                 return self._with_device(make), False
             choice = tuner.remembered(self.device, recipe)
             program = self.plain_program(recipe, choice.form if choice else recipe.forms()[0])
-            program.threads = choice.threads if choice else program.threads
+            program.threads = (choice and choice.threads) or program.threads
             return program, bool(choice)
         except NotEnoughMemory:
             raise

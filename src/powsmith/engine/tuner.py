@@ -31,7 +31,7 @@ _TURN_SECONDS, _TURNS = 3e-4, 40  # On the CPU. The best of many short turns is 
 
 class Choice(NamedTuple):
     form: Form
-    threads: int
+    threads: int | None  # None: as many as the driver says.
 
 
 class Bench(Protocol):
@@ -77,7 +77,7 @@ class Race:
             self._race([(loaded.program, threads) for threads in dict.fromkeys(loaded.program.module.grids)])
         finally:
             with self._bench.scheduler.lock:
-                loaded.rival = None
+                loaded.rival, loaded.building = None, False
             for program in self._programs.values():
                 if program and program is not loaded.program:
                     self._bench.discard(program)
@@ -93,13 +93,14 @@ class Race:
         rivals = []
         for form in (form for form in forms if form not in self._programs):
             self._require_wanted()
-            self._programs[form] = None
+            self._programs[form], self._loaded.building = None, not self._eager
             try:
                 program = self._bench.plain_program(self._recipe, form)
                 self._programs[form] = self._bench.proved(program, self._job, self._cost)
             except (DeviceError, Uncompilable):  # Too large a workgroup, say, or shuffles over too few lanes.
                 continue
             rivals.append((program, program.threads))
+        self._loaded.building = False
         return rivals
 
     def _race(self, rivals: list[tuple[Program, int]]) -> None:

@@ -2,11 +2,11 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 
 from powsmith.compiler import choices
 from powsmith.compiler.interpreter import on_ints
-from powsmith.compiler.loops import repeat
+from powsmith.compiler.loops import repeat, rounds
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word, lookup, u32, u64
 from powsmith.hashes import sha256_x86
@@ -24,15 +24,23 @@ def compress(state: Sequence[Word], block: Sequence[Word], rolled: bool = False)
     if choices.available("sha") and not rolled:
         return sha256_x86.compress(state, block)
 
+    w = list(block)
+
+    def constant_and_word(t: int) -> Word:
+        while len(w) <= t:
+            w.append(next_word(w))
+        return w[t] + K[t]
+
     def later_round(t: Word, carried: list[Word]) -> list[Word]:
         working, w = carried[:8], carried[8:]  # The last sixteen words of the schedule.
         word = next_word(w)
         return [*one_round(working, lookup(K, t + 16) + word), *w[1:], word]
 
-    working = list(state)
-    for constant, word in zip(K, block, strict=False):
-        working = one_round(working, word + constant)
-    working = repeat(48, later_round, [*working, *block], unroll=16 if rolled else 48)[:8]
+    if rolled:
+        working = reduce(one_round, map(constant_and_word, range(16)), list(state))
+        working = repeat(48, later_round, [*working, *block], unroll=16)[:8]
+    else:
+        working = rounds(64, lambda word, s: one_round(s, word), state, range(16, 56), feed=constant_and_word)
     return [old + new for old, new in zip(state, working, strict=True)]
 
 

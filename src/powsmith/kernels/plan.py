@@ -6,6 +6,7 @@ processor to itself.
 """
 
 import logging
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from powsmith.text import show_size
 MAX_GAP = 64
 _GAPS = (*range(1, 9), 10, 12, 14, *range(16, 33, 4), 40, 48, 56, MAX_GAP)
 _JOB_SECONDS = 900  # A new job throws a batch away, so a longer batch must earn its length.
-_MAX_ROWS = 1 << 32  # In all, since a kernel numbers rows in 32 bits.
+_MAX_ROWS = 1 << 32  # In all, since a kernel numbers each thread's share of a row in 32 bits.
 
 
 class Limits(NamedTuple):
@@ -66,7 +67,9 @@ class Plan(NamedTuple):
     def shaped(self, form: Form) -> Form:
         model, buffers = self.model, len(self.buffer_sizes)
         each_processor = -(-self.lanes // model.busy) * model.unit * self.lane_bytes
+        waiting = form.machine.rotate_add and model.team > 1 and self.lanes <= model.busy
         return form._replace(
+            machine=form.machine._replace(short_chains=waiting),
             gap=self.gap,
             team=model.team,
             streaming=each_processor > model.cache_bytes,
@@ -85,7 +88,8 @@ class Demand(NamedTuple):
     def steps(self, plan: Plan) -> float:
         """The time that a lane takes for each row. Three things bound it, and none sharply."""
         model = plan.model
-        effort, crowd = self.pad.effort(plan.gap, model.unit), plan.lanes / model.busy
+        effort, rounds = self.pad.effort(plan.gap, model.unit), plan.lanes / model.busy
+        crowd = math.ceil(rounds) if rounds > 1 else rounds
         bounds = (
             effort.steps + effort.waits * model.latency,
             crowd * effort.steps / model.overlap,
@@ -97,19 +101,20 @@ class Demand(NamedTuple):
         return self.pad.effort(plan.gap, plan.model.unit).in_step
 
 
-def _fitted(model: DeviceModel, demand: Demand, gap: int, budget: int) -> Plan:
+def _fitted(model: DeviceModel, demand: Demand, gap: int, budget: int) -> list[Plan]:
     rows = -(-demand.rows // gap)
     lane_bytes = rows * demand.row_bytes
     in_buffers = model.buffers * model.buffer_lanes(lane_bytes)
-    lanes = min(budget // lane_bytes, (_MAX_ROWS - 1) // rows, model.most, in_buffers)
-    # Past `busy`, lanes help only in whole rounds: otherwise all wait for the processors that have more.
-    lanes -= lanes % (model.busy if lanes > model.busy else model.unit)
-    return Plan(model, lanes, gap, lane_bytes)
+    lanes = min(budget // lane_bytes, (_MAX_ROWS - 1) // (rows * model.team), model.most, in_buffers)
+    whole = lanes - lanes % (model.busy if lanes > model.busy else model.unit)
+    # Past `busy`, all wait for the processors that have more. Teams mostly wait anyway, and may gain by it.
+    counts = [whole, lanes - lanes % model.unit] if model.team > 1 else [whole]
+    return [Plan(model, count, gap, lane_bytes) for count in counts]
 
 
 def _fastest(model: DeviceModel, demand: Demand, budget: int, limits: Limits, device: str) -> Plan:
     gaps = [limits.lookup_gap] if limits.lookup_gap else _GAPS if demand.pad.heeds_gap else [1]
-    plans = [_fitted(model, demand, gap, budget) for gap in gaps]
+    plans = [plan for gap in gaps for plan in _fitted(model, demand, gap, budget)]
     if not any(plan.lanes for plan in plans):
         needed = model.unit * plans[-1].lane_bytes
         caps = f", but only in {model.buffers} buffers of {show_size(model.buffer_bytes)}"

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from operator import call
 from typing import TYPE_CHECKING, TypeAlias
 
 from powsmith.nano.difficulty import number, threshold
@@ -45,7 +46,7 @@ def generate(
     After `timeout` seconds, raise `TimeoutError`. That and Ctrl-C both stop the search.
     """
     job = _job(root, difficulty, network, timeout)
-    return _text(_engine(device, threads).find(job, timeout).nonce)
+    return _text(_engine(device, threads).find(job, timeout, check_on=call).nonce)
 
 
 async def generate_async(
@@ -65,7 +66,7 @@ async def generate_async(
         _opened.add(str(device))
     job = _job(root, difficulty, network, timeout)
     async with asyncio.timeout(timeout):
-        return _text((await _engine(device, threads).solve(job)).nonce)
+        return _text((await _engine(device, threads).solve(job, check_on=call)).nonce)
 
 
 def generate_many(
@@ -105,7 +106,7 @@ def _in_order(engine: "Engine", roots: Iterator[Root], target: int, timeout: flo
             except ValueError as error:
                 failure = error
                 break
-            window.append(queue.solve(job))
+            window.append(queue.solve(job, check_on=call))
             while window and (window[0].done() or len(window) == WINDOW):
                 yield next_work()
         while window:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from powsmith.compiler.graph import Node
 from powsmith.compiler.passes.logic import fuse_logic
-from powsmith.compiler.passes.pipes import factor_rotations, multiply_adds, multiply_shifts
+from powsmith.compiler.passes.pipes import factor_rotations, multiply_adds, multiply_shifts, shorten_chains
 from powsmith.compiler.passes.regroup import regroup
 from powsmith.compiler.passes.rewrite import share
 from powsmith.compiler.passes.schedule import schedule
@@ -22,6 +22,7 @@ class Machine(NamedTuple):
     wide_add: bool = True  # At least addition does, or there is an add with carry.
     ternary: bool = False  # Any bitwise function of three words is one instruction.
     rotate_add: bool = False  # `rotr(x) + y` is one instruction.
+    short_chains: bool = False  # So few threads run that the latency of each operation is what counts.
     multiplier_pipe: bool = False  # Multiply-adds issue beside the other integer instructions.
     dot_load: float = 0  # That pipe has dot products, and may be given this share of the other's work.
     dot_halves: bool = False  # It has them over a word's two halves, and not only over its four bytes.
@@ -33,6 +34,7 @@ def passes(machine: Machine) -> dict[str, Pass]:
         ("regroup", regroup, True),
         ("split words", partial(split_words, keep_add=machine.wide_add), not machine.wide),
         ("factor rotations", factor_rotations, machine.rotate_add),
+        ("shorten chains", shorten_chains, machine.short_chains),
         ("fuse logic", fuse_logic, machine.ternary),
         ("multiply adds", multiply_adds, machine.multiplier_pipe),
         (

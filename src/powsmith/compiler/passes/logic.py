@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from powsmith.compiler.graph import Node, Op, meaning
+from powsmith.compiler.graph import Node, Op, meaning, ordered
 from powsmith.compiler.passes.rewrite import cost_class, rewrite, use_counts
 from powsmith.compiler.simplify import make
 
@@ -18,31 +18,39 @@ def _truth_table(node: Node, columns: dict[Node, int]) -> int:
 
 def fuse_logic(roots: Sequence[Node]) -> list[Node]:
     uses = use_counts(roots)
+    # NVIDIA's assembler can crash at a fused operation that is compared with zero. It fuses those by itself.
+    compared = {arg for node in ordered(roots) if node.op is Op.EQ for arg in node.args}
     # For each bitwise node, the sets of at most three nodes that it is a function of, with the number of
-    # instructions that it then takes in all. A shared node's cost is spread over its users.
+    # instructions that it then needs before its own. A shared node's cost is spread over its users.
     cuts: dict[Node, dict[frozenset[Node], float]] = {}
 
     def within(node: Node, arg: Node) -> bool:
         return arg in cuts and cost_class(arg) == cost_class(node)
 
     def rule(node: Node, new: dict[Node, Node]) -> Node | None:
-        if node.op not in _BITWISE or node.bits == 1:
+        if node.op not in _BITWISE or node.bits == 1 or node in compared:
             return None
-        sets: list[frozenset[Node]] = [frozenset()]
+        costs: dict[frozenset[Node], float] = {frozenset(): 0}
         for arg in node.args:
-            choices = [frozenset([arg]), *(cuts[arg] if within(node, arg) else ())]
-            sets = [union for so_far in sets for choice in choices if len(union := so_far | choice) <= 3]
-        costs = {
-            leaves: 1 + sum(min(cuts[leaf].values()) / uses[leaf] for leaf in leaves if within(node, leaf))
-            for leaves in sets
-        }
+            choices = (
+                {frozenset([arg]): 1 + min(cuts[arg].values()), **cuts[arg]} if within(node, arg) else {}
+            )
+            joined = [
+                (so_far | leaves, cost + more / uses[arg])
+                for so_far, cost in costs.items()
+                for leaves, more in (choices or {frozenset([arg]): 0}).items()
+            ]
+            costs = {}
+            for leaves, cost in joined:
+                if len(leaves) <= 3:
+                    costs[leaves] = min(cost, costs.get(leaves, cost))
         best = sorted(costs, key=lambda leaves: round(costs[leaves], 6))[:8]
         cuts[node] = {leaves: costs[leaves] for leaves in best}
         if best[0] == set(node.args):
             return None
-        leaves = sorted(best[0], key=lambda leaf: (-cost_class(leaf), leaf.serial))
-        table = _truth_table(node, dict(zip(leaves, _COLUMNS, strict=False)))
-        padded = [*leaves, leaves[0], leaves[0]][:3]
+        inputs = sorted(best[0], key=lambda leaf: (-cost_class(leaf), leaf.serial))
+        table = _truth_table(node, dict(zip(inputs, _COLUMNS, strict=False)))
+        padded = [*inputs, inputs[0], inputs[0]][:3]
         return make(Op.LOGIC, node.bits, tuple(new[leaf] for leaf in padded), table)
 
     return rewrite(roots, rule)

@@ -48,6 +48,20 @@ def factor_rotations(roots: Sequence[Node]) -> list[Node]:
     return rewrite(roots, rule)
 
 
+def shorten_chains(roots: Sequence[Node]) -> list[Node]:
+    """An addition rotates for itself, instead of waiting for a rotation that others need too."""
+
+    def rule(node: Node, new: dict[Node, Node]) -> Node | None:
+        rotations = [arg for arg in node.args if arg.op is Op.ROTR and cost_class(arg) == cost_class(node)]
+        if node.op is not Op.ADD or node.bits != 32 or not rotations:
+            return None
+        latest = max(rotations, key=lambda arg: arg.serial)
+        other = node.args[0] if node.args[1] is latest else node.args[1]
+        return make(Op.ROTADD, 32, (new[latest.args[0]], new[other]), latest.imm)
+
+    return rewrite(roots, rule)
+
+
 def _fused_rotations(roots: Sequence[Node]) -> set[Node]:
     """Rotations that only an addition uses, and that are therefore part of it."""
     uses = use_counts(roots)
@@ -57,6 +71,8 @@ def _fused_rotations(roots: Sequence[Node]) -> set[Node]:
 def multiply_adds(roots: Sequence[Node]) -> list[Node]:
     """`x + y` becomes `x * one + y`."""
     one, fused = Node(Op.INPUT, 32, (), ONE, JOB), _fused_rotations(roots)
+    # Were `one` used after the filter too, where threads part ways, it would move to a vector register.
+    in_filter = set(ordered(roots[:1]))
 
     def rule(node: Node, new: dict[Node, Node]) -> Node | None:
         # An instruction has one operand that is no vector register. If a constant or per-job value took
@@ -64,6 +80,7 @@ def multiply_adds(roots: Sequence[Node]) -> list[Node]:
         if (
             node.op is not Op.ADD
             or node.bits != 32
+            or node not in in_filter
             or any(a in fused or not cost_class(a) for a in node.args)
         ):
             return None

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from powsmith.compiler.graph import ALWAYS_PER_LANE, JOB, Node, ordered
+from powsmith.compiler.graph import ALWAYS_PER_LANE, JOB, OUTSIDE_LOOPS, Node, ordered
 from powsmith.compiler.simplify import COMMUTATIVE, make
 
 # Given an old node and the new form of all earlier ones, its replacement, or None to keep it.
@@ -27,8 +27,11 @@ def use_counts(roots: Sequence[Node]) -> Counter[Node]:
 
 
 def cost_class(node: Node) -> int:
-    """How often a node is computed. Once a job is as good as never, so constants share that class, 0."""
-    return node.stage & ~JOB
+    """How often a node is computed. Once a job is as good as never, so constants share that class, 0.
+
+    Within a loop, all that depends on its variables is computed equally often.
+    """
+    return node.stage & ~(OUTSIDE_LOOPS if node.stage > OUTSIDE_LOOPS else JOB)
 
 
 def share(roots: Sequence[Node]) -> list[Node]:

@@ -13,15 +13,16 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
-from powsmith.compiler.graph import INDEX, LANE, Node, Op, loop_bit, loop_parts, ordered
+from powsmith.compiler.graph import INDEX, LANE, STEP, Node, Op, carried, loop_bit, loop_parts, ordered
 from powsmith.compiler.kernel import NONCE
 from powsmith.compiler.simplify import make
 from powsmith.compiler.team import member, shuffle
 from powsmith.compiler.words import Word, halves, lookup, select, u32, u64
 
 HASHES = 32  # Of one team. Its first nonce is a multiple of this.
+# A member's place in its team, as an input of the step stage: what depends on it alone goes into a table.
+PLACE = "place"
 _COUNTED = 5  # The nonce's low bits, which count along a register.
-_FIRST_KEY = 1 << 16  # Of a sliced loop's variables. Other loops' variables must not be taken for them.
 _LOGIC = {Op.AND, Op.OR, Op.XOR, Op.NOT}
 _MOVES = {Op.SHL, Op.SHR, Op.ROTR, Op.BSWAP, Op.LOW, Op.HIGH, Op.JOIN}
 # For each bit of a position's number, the positions of a register that have it.
@@ -51,7 +52,7 @@ def can_slice(roots: Sequence[Node]) -> bool:
         return node.op in (Op.INPUT, Op.PICK) or (node.op in _LOGIC | _MOVES and node.bits > 1)
 
     nodes = ordered(roots)
-    return all(fits(node) for node in nodes if node.stage & LANE) and all(map(fits, _varying(nodes)))
+    return not any(root.stage & STEP for root in roots) and all(map(fits, _varying(nodes)))
 
 
 def _moved(node: Node, args: Sequence[Wiring]) -> Wiring:
@@ -80,13 +81,14 @@ def _sign(word: Word) -> Word:
 class _Slicer:
     def __init__(self, share: int) -> None:
         self.share, self.team = share, 64 // share
+        self._place = Word(Node(Op.INPUT, 32, (), PLACE, STEP))
         self.wirings: dict[Node, Wiring] = {}
         self._loops: dict[Node, Node] = {}
         self._planes: dict[tuple[Wire | None, ...], Planes] = {}
         self._whole: dict[Planes, list[list[Word]]] = {}
 
     def _by_member(self, values: Sequence[int]) -> Word:
-        return lookup(values, member()) if len(set(values)) > 1 else u32(values[0])
+        return lookup(values, self._place) if len(set(values)) > 1 else u32(values[0])
 
     # From words to planes
 
@@ -156,13 +158,13 @@ class _Slicer:
         return [(node, bit) if bits >> bit & 1 else None for bit in range(node.bits)]
 
     def _keys(self, key: int) -> range:
-        return range(_FIRST_KEY + key * self.share, _FIRST_KEY + (key + 1) * self.share)
+        return range(key * self.share, (key + 1) * self.share)
 
     def _loop(self, node: Node) -> Node:
         count, initial, following, _ = loop_parts(node)
         values = [plane for word in (*initial, *following) for plane in self.planes(self.wiring(word))]
         keys = tuple(key for old in node.imm[1] for key in self._keys(old))
-        return Node(Op.LOOP, 0, (count, *values), (0, keys), LANE)
+        return Node(Op.LOOP, 0, (count, *values), (0, keys))
 
     def _logic(self, node: Node) -> Wiring:
         args = [self.wiring(arg) for arg in node.args]
@@ -182,6 +184,8 @@ class _Slicer:
             self.wirings[node] = [(None if bit < _COUNTED else node, bit) for bit in range(32)]
         elif node.op in _MOVES:
             self.wirings[node] = _moved(node, [self.wiring(arg) for arg in node.args])
+            if node.op is Op.ROTR:  # Shuffle where the hash says so, well before the result is needed.
+                self.planes(self.wirings[node])
         elif node.op in _LOGIC:
             self.wirings[node] = self._logic(node)
         else:
@@ -189,8 +193,7 @@ class _Slicer:
                 loop = self._loops[node.args[0]]
                 planes = tuple(Node(Op.PICK, 32, (loop,), key) for key in self._keys(node.imm))
             else:
-                stage = LANE | node.stage
-                planes = tuple(Node(Op.CARRIED, 32, (), (0, key), stage) for key in self._keys(node.imm[1]))
+                planes = tuple(carried(0, key, 32) for key in self._keys(node.imm[1]))
             self.wirings[node] = [(planes, bit) for bit in range(node.bits)]
 
     # From planes to words

@@ -5,7 +5,7 @@ A rotation by 32 then costs nothing, and a half that nobody reads is dead code.
 
 from collections.abc import Sequence
 
-from powsmith.compiler.graph import INDEX, Node, Op, loop_parts
+from powsmith.compiler.graph import INDEX, Node, Op, carried, loop_parts
 from powsmith.compiler.passes.rewrite import rewrite
 from powsmith.compiler.simplify import make
 from powsmith.compiler.words import Word, halves, join, select, u32
@@ -85,7 +85,7 @@ def split_words(roots: Sequence[Node], keep_add: bool) -> list[Node]:
 
     def variable(node: Node, key: int, new: dict[Node, Node]) -> Word:
         if node.op is Op.CARRIED:
-            return Word(Node(Op.CARRIED, 32, (), (node.imm[0], key), node.stage))
+            return Word(carried(node.imm[0], key, 32))
         return Word(Node(Op.PICK, 32, (new[node.args[0]],), key))
 
     def rule(node: Node, new: dict[Node, Node]) -> Node | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.passes.pipes import ONE
-from powsmith.compiler.words import Word, u32
+from powsmith.compiler.words import Word, select, u32
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
 
 # i is the immediate, and j what it leaves of the word's width.
@@ -26,12 +26,23 @@ OPERATIONS = {
     Op.SHL: "{0} << {i}",
     Op.SHR: "{0} >> {i}",
     Op.ROTR: "({0} >> {i}) | ({0} << {j})",
+    Op.ROTADD: "(({0} >> {i}) | ({0} << {j})) + {1}",
     Op.FUNNEL: "({0} >> {i}) | ({1} << {j})",
     Op.BSWAP: "({0} >> 24u) | (({0} >> 8u) & 0xff00u) | (({0} & 0xff00u) << 8u) | ({0} << 24u)",
     Op.EQ: "{0} == {1}",
     Op.LT: "{0} < {1}",
 }
 _ON_CONDITIONS = {Op.NOT: "!{0}", Op.XOR: "{0} != {1}"}
+
+
+class Exchange(NamedTuple):
+    """How threads that run in step work together."""
+
+    place: str  # A thread's number among them.
+    shuffle: str  # Of a word, and the place to take it from.
+    vote: str  # Whether a condition holds in any of them.
+    meet: str  # A statement: wait for them, and see what they wrote to the workgroup's memory.
+    preamble: str = ""
 
 
 class Dialect(NamedTuple):
@@ -46,6 +57,7 @@ class Dialect(NamedTuple):
     store_result: str
     atomic_add: str
     barrier: str
+    exchanges: Mapping[str, Exchange]
 
 
 class Shape(NamedTuple):
@@ -53,12 +65,13 @@ class Shape(NamedTuple):
     buffers: int = 1  # That the scratchpad is split over.
     buffer_lanes: int = 0  # In each of them, if there are several.
     interleave: int = 1
+    exchange: str | None = None
 
 
 class CLikeWriter(Writer):
     """A dialect's `source` defines `lane`, `lanes`, `thread` and `one`, and names the arrays as `Space` does.
 
-    The row table and the scratchpad are arrays of quads.
+    The row table, the scratchpad and `trade`, through which threads pass rows, are arrays of quads.
     """
 
     dialect: Dialect
@@ -68,6 +81,8 @@ class CLikeWriter(Writer):
         self.shape, self.threads, self.interleave = shape, shape.threads, shape.interleave
         self.inputs[ONE] = Value(ONE, 32)
         self._depth = 1
+        self.exchange: Exchange | None = None  # Once the kernel has used it.
+        self.trade_quads = 0
 
     def put(self, line: str) -> None:
         self.lines.append("  " * self._depth + line)
@@ -90,7 +105,25 @@ class CLikeWriter(Writer):
             return Value("true" if value else "false", 1)
         return Value(f"{value if value < 1024 else hex(value)}{self.dialect.suffixes[bits]}", bits)
 
+    def _exchanging(self) -> Exchange:
+        assert self.shape.exchange
+        self.exchange = self.dialect.exchanges[self.shape.exchange]
+        return self.exchange
+
+    def _shuffled(self, value: Value, team: int, stride: int, start: int) -> Value:
+        exchange = self._exchanging()
+        own = self.word(Value(exchange.place, 32))
+        theirs = self.value(own & -team | (own * stride + start) % team)
+        return self.let(32, exchange.shuffle.format(value.text, theirs.text))
+
+    def any_lane(self, condition: Word) -> Word:
+        if not (self.in_step and self.shape.exchange):
+            return condition
+        return self.word(self.let(1, self._exchanging().vote.format(self.value(condition).text)))
+
     def operation(self, node: Node, args: list[Value]) -> Value:
+        if node.op is Op.SHUFFLE:
+            return self._shuffled(args[0], *node.imm)
         template = (node.bits == 1 and _ON_CONDITIONS.get(node.op)) or self.dialect.operations[node.op]
         fields = {"i": self.table(node)} if node.op is Op.TABLE else {}
         if isinstance(node.imm, int):
@@ -137,8 +170,8 @@ class CLikeWriter(Writer):
     def barrier(self) -> None:
         self.put(self.dialect.barrier)
 
-    def load_row(self, start: Word, size: int) -> list[Word]:
-        return [self.word(v) for v in self.load_quads(Space.ROWS, self.value(start >> 2), size)]
+    def load_quad(self, start: Word, offset: int) -> list[Value]:
+        return self.load_quads(Space.ROWS, self.value((start >> 2) + offset // 4), 4)
 
     def store_row(self, start: Word, words: Sequence[Word]) -> None:
         padded: list[Word] = [*words, *[u32(0)] * (-len(words) % 4)]
@@ -158,12 +191,16 @@ class CLikeWriter(Writer):
             return words
         if op is Op.LOAD:
             words = [self.declare(word, False) for word in words]
-        # The quads of two neighbouring lanes alternate, so that their stores fill whole sectors of 32 bytes.
-        pair = gcd(self.interleave, 2)
+        if self.shape.exchange and self.row_words == 32 and self.team == 1 and self.interleave % 8 == 0:
+            self._together(op, when, row, words)
+            return words
+        # The quads of a team or of two neighbours alternate, so that their stores fill sectors of 32 bytes.
+        pair = max(gcd(self.interleave, 2), self.team)
         second = self.let(32, f"{row.text} % {pair}u")
         with self.branch(when or self.constant(1, 1)):
-            for array, first in self.places(self.let(32, f"{row.text} - {second.text}")):
-                start = self.let(first.bits, f"{first.text} + {second.text}")
+            first = self.first_quad(self.let(32, f"{row.text} - {second.text}"))
+            start = self.let(first.bits, f"{first.text} + {second.text}")
+            for array in self.arrays():
                 if op is Op.STORE:
                     self.store_quads(array, start, words, pair)
                     continue
@@ -171,6 +208,49 @@ class CLikeWriter(Writer):
                     self.assign(word, loaded)
         return words
 
+    def _together(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> None:
+        """Eight threads move each row, so that memory sees one request for all its 128 bytes.
+
+        They trade the pieces in the workgroup's memory, where rows are nine quads apart to keep off each
+        other's banks.
+        """
+        self.trade_quads, meet = 9 * self.shape.threads, self._exchanging().meet
+        thread = self.builtin(Builtin.THREAD)
+        own, piece, team = (
+            self.value(thread * 9),
+            self.value(thread % 8),
+            self.value((thread & ~7) * 9 + thread % 8),
+        )
+        if when:
+            row = self.value(select(self.word(when), self.word(row), -1))
+        theirs = [self._shuffled(row, 8, 0, member) for member in range(8)]
+        self.put(meet)
+        if op is Op.STORE:
+            self.store_quads("trade", own, words)
+            self.put(meet)
+        nears = [f"trade[{team.text} + {9 * member}u]" for member in range(8)]
+        # All the quads are read before any is written, so that the loads are under way together.
+        quads = [
+            self.let(128, near if op is Op.STORE else f"{self.dialect.quad}(0u)", self.dialect.var)
+            for near in nears
+        ]
+        for array in self.arrays():
+            for their_row, quad in zip(theirs, quads, strict=True):
+                far = f"{array}[{self.first_quad(their_row).text} + {piece.text}]"
+                move = f"{far} = {quad.text};" if op is Op.STORE else f"{quad.text} = {far};"
+                self.put(f"if ({their_row.text} != 0xffffffffu) {{ {move} }}" if when else move)
+        if op is Op.LOAD:
+            for near, quad in zip(nears, quads, strict=True):
+                self.put(f"{near} = {quad.text};")
+            self.put(meet)
+            with self.branch(when or self.constant(1, 1)):
+                for word, loaded in zip(words, self.load_quads("trade", own, len(words)), strict=True):
+                    self.assign(word, loaded)
+
     @abstractmethod
-    def places(self, row: Value) -> Iterator[tuple[str, Value]]:
-        """Each array that may hold the lane's row, and its first quad, within a block that runs if so."""
+    def first_quad(self, row: Value) -> Value:
+        """Where a row starts in its array."""
+
+    @abstractmethod
+    def arrays(self) -> Iterator[str]:
+        """Each array that may hold the lane's rows, within a block that runs if it does."""

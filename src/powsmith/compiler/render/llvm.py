@@ -1,7 +1,7 @@
 """LLVM IR for CPUs and WebAssembly.
 
 The entry point is `search(tasks, results, state, pad)`, four pointers. A value is a vector only if it depends
-on the lane. A vector wider than the machine's is split by LLVM, which interleaves independent streams.
+on the lane.
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,19 +27,21 @@ class LlvmWriter(Writer):
     def __init__(self, width: int, streaming: bool = False, attributes: str = "") -> None:
         """With `streaming`, scratchpad rows are written past the caches."""
         super().__init__()
-        self.width = self.interleave = width
+        self.width = self.size = self.interleave = width  # `size` is that of one vector.
         self.streaming, self.attributes = streaming, attributes
         self._declarations: dict[str, None] = {}
         self._allocations: list[str] = []
         self._exits: list[str] = []
+        self._defined: dict[str, int] = {}  # Each value's line.
         self._sums: dict[Value, tuple[Value, Value]] = {}  # Scalars that are another plus a constant.
         self._quads: dict[Value, tuple[str, int]] = {}  # Where each word of an instruction's result is.
 
     def type(self, bits: int, vector: bool) -> str:
-        return vector_type(self.width, bits) if vector else f"i{bits}"
+        return vector_type(self.size, bits) if vector else f"i{bits}"
 
     def let(self, expression: str) -> str:
         name = self.name("%v")
+        self._defined[name] = len(self.lines)
         self.lines.append(f"  {name} = {expression}")
         return name
 
@@ -90,19 +92,26 @@ class LlvmWriter(Writer):
             result = Value(self._plain(node, [self.typed(arg) for arg in args], False), node.bits)
             self._sums[result] = args[0], args[1]
             return result
+        if node.op is Op.ARRAY:
+            return self._array(args, vector)
+        if node.op is Op.ELEMENT:
+            kind = self.type(node.bits, vector)
+            return Value(
+                self.let(f"load {kind}, ptr {self._address(args[0].text, args[1], kind)}"), node.bits, vector
+            )
         if node.op is Op.NATIVE:
             return self._native(node.imm.name, args)
         if node.op is Op.SHUFFLE:
             team, stride, start = node.imm
-            picks = [k - k % team + (stride * k + start) % team for k in range(self.width)]
-            return Value(self.shuffle(self.width, self._bare(args[0]), "poison", picks), 32, True)
+            picks = [k - k % team + (stride * k + start) % team for k in range(self.size)]
+            return Value(self.shuffle(self.size, self._bare(args[0]), "poison", picks), 32, True)
         if node.op is Op.LOGIC:
             return self._logic(args, node.imm, node.bits)
         return Value(self._plain(node, [self.typed(arg, vector) for arg in args], vector), node.bits, vector)
 
     def _plain(self, node: Node, args: list[str], vector: bool) -> str:
         op, kind = node.op, self.type(node.bits, vector)
-        suffix = f"v{self.width}i{node.bits}" if vector else f"i{node.bits}"
+        suffix = f"v{self.size}i{node.bits}" if vector else f"i{node.bits}"
 
         def number(value: int, bits: int = node.bits) -> str:
             return f"splat (i{bits} {value})" if vector else str(value)
@@ -134,18 +143,18 @@ class LlvmWriter(Writer):
 
     def _logic(self, args: list[Value], table: int, bits: int) -> Value:
         size = 512 // bits
-        if not any(arg.vector for arg in args) or self.width % size:
+        if not any(arg.vector for arg in args) or self.size % size:
             return self.value(_by_cases(table, [self.word(arg) for arg in args]))
         # Unlike other operations, an intrinsic is not split to the machine's width for us.
         kind, wide = vector_type(size, bits), self.type(bits, True)
         whole = [self._bare(arg) for arg in args]
         function = f"llvm.x86.avx512.pternlog.{'d' if bits == 32 else 'q'}.512"
         result = "poison"
-        for start in range(0, self.width, size):
+        for start in range(0, self.size, size):
             place = range(start, start + size)
-            parts = [f"{kind} {self.shuffle(self.width, arg, 'poison', place, bits)}" for arg in whole]
+            parts = [f"{kind} {self.shuffle(self.size, arg, 'poison', place, bits)}" for arg in whole]
             part = self.call(kind, function, [*parts, f"i32 {table}"])
-            insert = f"llvm.vector.insert.v{self.width}i{bits}.v{size}i{bits}"
+            insert = f"llvm.vector.insert.v{self.size}i{bits}.v{size}i{bits}"
             result = self.call(wide, insert, [f"{wide} {result}", f"{kind} {part}", f"i64 {start}"])
         return Value(result, bits, True)
 
@@ -160,7 +169,7 @@ class LlvmWriter(Writer):
 
     def _lanes(self, value: Value) -> list[Value]:
         typed = self.typed(value, True)
-        return [Value(self.let(f"extractelement {typed}, i32 {k}"), value.bits) for k in range(self.width)]
+        return [Value(self.let(f"extractelement {typed}, i32 {k}"), value.bits) for k in range(self.size)]
 
     def _lookup(self, base: str, index: Value, bits: int) -> Value:
         if not index.vector:
@@ -168,6 +177,21 @@ class LlvmWriter(Writer):
         return Value(
             self._vector_of([self._lookup(base, lane, bits) for lane in self._lanes(index)]), bits, True
         )
+
+    def _array(self, words: Sequence[Value], vector: bool) -> Value:
+        """A word is stored as soon as it is computed, if that is in this block. Else all would be spilled."""
+        array, kind = self.name("%array"), self.type(words[0].bits, vector)
+        self._allocations.append(f"  {array} = alloca [{len(words)} x {kind}]")
+        block = max((k for k, line in enumerate(self.lines) if line.endswith(":")), default=0)
+        for place, word in enumerate(words):
+            address = self.name("%v")
+            self._allocations.append(f"  {address} = getelementptr {kind}, ptr {array}, i32 {place}")
+            store, line = (
+                f"  store {self.typed(word, vector)}, ptr {address}",
+                self._defined.get(word.text, 0),
+            )
+            self.lines[line if word.vector == vector and line > block else -1] += f"\n{store}"
+        return Value(array, 0, vector)
 
     def _native(self, name: str, args: list[Value]) -> list[Value]:
         """Only scalar lanes use these. LLVM sees through the moves between quads and words."""
@@ -223,17 +247,18 @@ class LlvmWriter(Writer):
         onward = self.name("on")
         self.lines += [f"  br i1 {condition.text}, label %{self._exits[-1]}, label %{onward}", f"{onward}:"]
 
+    def lane_numbers(self, start: int) -> str:
+        return f"<{', '.join(f'i32 {k}' for k in range(start, start + self.size))}>"
+
     def special(self, which: Builtin) -> Value:
         if which in (Builtin.LANE, Builtin.PAD_LANE):
-            if self.width == 1:
-                return Value("0", 32)
-            return Value(f"<{', '.join(f'i32 {k}' for k in range(self.width))}>", 32, True)
-        return Value(str({Builtin.LANES: self.width, Builtin.THREAD: 0, Builtin.THREADS: 1}[which]), 32)
+            return Value("0", 32) if self.size == 1 else Value(self.lane_numbers(0), 32, True)
+        return Value(str({Builtin.LANES: self.size, Builtin.THREAD: 0, Builtin.THREADS: 1}[which]), 32)
 
     def any_lane(self, condition: Word) -> Word:
         value = self.value(condition)
         if value.vector:
-            value = Value(self.call("i1", f"llvm.vector.reduce.or.v{self.width}i1", [self.typed(value)]), 1)
+            value = Value(self.call("i1", f"llvm.vector.reduce.or.v{self.size}i1", [self.typed(value)]), 1)
         return self.word(value)
 
     def element(self, word: Word, lane: Word) -> Word:
@@ -262,10 +287,10 @@ class LlvmWriter(Writer):
         if op is Op.STORE and when:
             with self.branch(when):
                 return self.scratchpad(op, None, row, words)
-        kind, team, hashes = self.type(32, True), self.team, self.width // self.team
+        kind, team, hashes = self.type(32, True), self.team, self.size // self.team
         rows = [self._address("%pad", lane, f"[{self.row_words} x i32]") for lane in self._lanes(row)[::team]]
         loaded: list[Value] = []
-        for start in range(0, self.row_words * team, 16 if op is Op.PREFETCH else self.width):
+        for start in range(0, self.row_words * team, 16 if op is Op.PREFETCH else self.size):
             places = [self._address(address, Value(str(start), 32)) for address in rows]
             if op is Op.PREFETCH:
                 for place in places:

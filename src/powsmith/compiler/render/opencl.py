@@ -7,8 +7,40 @@ state and the scratchpad's buffers follow.
 from collections.abc import Iterator
 
 from powsmith.compiler.graph import Op
-from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect
+from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect, Exchange
 from powsmith.compiler.writer import Value
+
+_INLINE_PTX = """\
+static inline uint warp_shuffle(uint word, uint place) {
+  uint theirs;
+  asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"(theirs) : "r"(word), "r"(place));
+  return theirs;
+}
+static inline bool warp_any(uint own) {
+  uint some;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.any.pred p, p, -1; selp.u32 %0, 1, 0, p; }"
+               : "=r"(some) : "r"(own));
+  return some;
+}"""
+_SUB_GROUPS = Exchange(
+    place="get_sub_group_local_id()",
+    shuffle="sub_group_shuffle({0}, {1})",
+    vote="sub_group_any({0})",
+    meet="sub_group_barrier(CLK_LOCAL_MEM_FENCE);",
+    preamble="#pragma OPENCL EXTENSION cl_khr_subgroups : enable",
+)
+# By the extension that shows that a device has it, the best first. NVIDIA has none but its own assembly.
+EXCHANGES = {
+    "cl_nv_device_attribute_query": Exchange(
+        "thread",
+        "warp_shuffle({0}, {1})",
+        "warp_any({0})",
+        'asm volatile("bar.warp.sync -1;" ::: "memory");',
+        _INLINE_PTX,
+    ),
+    "cl_intel_subgroups": _SUB_GROUPS._replace(shuffle="intel_sub_group_shuffle({0}, {1})", preamble=""),
+    "cl_khr_subgroup_shuffle": _SUB_GROUPS,
+}
 
 OPENCL = Dialect(
     operations=OPERATIONS
@@ -30,19 +62,25 @@ OPENCL = Dialect(
     store_result="{0} = {1};",
     atomic_add="atomic_add(&{0}, {1})",
     barrier="barrier(CLK_LOCAL_MEM_FENCE);",
+    exchanges=EXCHANGES,
 )
 
 
 class OpenClWriter(CLikeWriter):
     dialect = OPENCL
 
-    def places(self, row: Value) -> Iterator[tuple[str, Value]]:
-        yield "pad", self.let(64, f"(ulong){row.text} * {self.row_words // 4}u")
+    def first_quad(self, row: Value) -> Value:
+        return self.let(64, f"(ulong){row.text} * {self.row_words // 4}u")
+
+    def arrays(self) -> Iterator[str]:
+        yield "pad"
 
     def _locals(self) -> Iterator[str]:
         yield "const uint lane = get_global_id(0), lanes = get_global_size(0), thread = get_local_id(0);"
         if self.row_table_words:
             yield f"__local uint4 rows[{self.row_table_words // 4}];"
+        if self.trade_quads:
+            yield f"__local uint4 trade[{self.trade_quads}];"
         if self.row_words:
             yield "__global uint4 *pad = pad0;"
             for k in range(1, self.shape.buffers):
@@ -55,6 +93,7 @@ class OpenClWriter(CLikeWriter):
             parameters += ["__global uint *restrict state", *pads]
         return "\n".join(
             [
+                *([self.exchange.preamble] if self.exchange else []),
                 *(
                     f"__constant {OPENCL.types[bits]} {name}[] = {{{', '.join(map(hex, values))}}};"
                     for (values, bits), name in self.tables.items()

@@ -26,6 +26,8 @@ _INSTRUCTIONS = {
     Op.SHL: "shl.b32 {d}, {0}, {i}",
     Op.SHR: "shr.u32 {d}, {0}, {i}",
     Op.ROTR: "shf.r.wrap.b32 {d}, {0}, {0}, {i}",
+    # To the left, so that the assembler does not take it for the rotation beside it.
+    Op.ROTADD: "shf.l.wrap.b32 {d}, {0}, {0}, 32 - {i};\n  add.u32 {d}, {d}, {1}",
     Op.FUNNEL: "shf.r.wrap.b32 {d}, {0}, {1}, {i}",
     Op.BSWAP: "prmt.b32 {d}, {0}, 0, 0x0123",
     Op.EQ: "setp.eq.u32 {d}, {0}, {1}",
@@ -141,11 +143,10 @@ class PtxWriter(Writer):
     def memory_store(self, space: Space, index: Value, value: Value, vector: bool) -> None:
         self.put(f"st.{_SPACES[space]}.u32 [{self._address(f'%{space}', index)}], {value.text}")
 
-    def load_row(self, start: Word, size: int) -> list[Word]:
-        address, values = self._address("%rows", self.value(start)), [self.register(32) for _ in range(size)]
-        for k, quad in enumerate(_quads(values)):
-            self.put(f"ld.shared.v4.u32 {quad}, [{address}+{16 * k}]")
-        return [self.word(value) for value in values]
+    def load_quad(self, start: Word, offset: int) -> list[Value]:
+        address, values = self._address("%rows", self.value(start)), [self.register(32) for _ in range(4)]
+        self.put(f"ld.shared.v4.u32 {_quads(values)[0]}, [{address}+{4 * offset}]")
+        return values
 
     def atomic_add(self, index: Value, amount: Value) -> Value:
         return self.let(32, "atom.global.add.u32", f"[{self._address('%results', index)}]", amount.text)

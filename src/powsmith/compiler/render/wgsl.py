@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.layout import Header, Status
 from powsmith.compiler.passes.pipes import ONE
-from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect, Shape
+from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect, Exchange, Shape
 from powsmith.compiler.writer import Value
 
 WGSL = Dialect(
@@ -31,6 +31,14 @@ WGSL = Dialect(
     store_result="atomicStore(&{0}, {1});",
     atomic_add="atomicAdd(&{0}, {1})",
     barrier="workgroupBarrier();",
+    exchanges={
+        "subgroup": Exchange(
+            "member",
+            "subgroupShuffle({0}, {1})",
+            "subgroupAny({0})",
+            "subgroupBarrier();",
+        )
+    },
 )
 
 # Once a thread has used up its allowance of iterations, lavapipe ends every loop after one, without a word.
@@ -68,16 +76,19 @@ class WgslWriter(CLikeWriter):
         self._multiplies_by_one |= self.inputs[ONE] in args
         return super().operation(node, args)
 
-    def places(self, row: Value) -> Iterator[tuple[str, Value]]:
-        # A binding is far smaller than 2^32 quads. There are no pointers to choose among, hence the branches.
-        start = self.let(32, f"{row.text} * {self.row_words // 4}u")
+    def first_quad(self, row: Value) -> Value:
+        """A binding is far smaller than 2^32 quads."""
+        return self.let(32, f"{row.text} * {self.row_words // 4}u")
+
+    def arrays(self) -> Iterator[str]:
+        """There are no pointers to choose among, hence the branches."""
         # NVIDIA's driver loads five times as fast if it sees that a whole workgroup takes the same one.
         lane = "lane" if self.shape.buffer_lanes % self.shape.threads else f"group.x * {self.shape.threads}u"
 
-        def among(low: int, high: int) -> Iterator[tuple[str, Value]]:
+        def among(low: int, high: int) -> Iterator[str]:
             middle = (low + high) // 2
             if middle == low:
-                yield f"pad{low}", start
+                yield f"pad{low}"
                 return
             with self.block(f"if ({lane} < {middle * self.shape.buffer_lanes}u)"):
                 yield from among(low, middle)
@@ -97,6 +108,8 @@ class WgslWriter(CLikeWriter):
                 yield f"@group(1) @binding({2 + k}) var<storage, read_write> pad{k}: array<vec4<u32>>;"
         if self.row_table_words:
             yield f"var<workgroup> rows: array<vec4<u32>, {self.row_table_words // 4}>;"
+        if self.trade_quads:
+            yield f"var<workgroup> trade: array<vec4<u32>, {self.trade_quads}>;"
         if self.bound_tables:
             yield "@group(1) @binding(0) var<storage, read> constants: array<u32>;"
             yield "// Its bytes: " + self.bound_tables.hex(" ", 4)
@@ -109,6 +122,7 @@ class WgslWriter(CLikeWriter):
                 "  @builtin(global_invocation_id) place: vec3<u32>,",
                 "  @builtin(workgroup_id) group: vec3<u32>,",
                 "  @builtin(num_workgroups) grid: vec3<u32>,",
+                *(["  @builtin(subgroup_invocation_id) member: u32,"] if self.exchange else []),
                 "  @builtin(local_invocation_index) thread: u32,\n) {",
                 f"  let lane = place.x;\n  let lanes = grid.x * {self.shape.threads}u;",
                 *["  let one = uniform_one;"] * self._multiplies_by_one,

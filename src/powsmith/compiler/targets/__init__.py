@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from powsmith.compiler.choices import SLICING
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.writer import Writer
@@ -48,6 +49,11 @@ class Target(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({vars(self)})"
+
+
+def worth_slicing(kernel: Kernel) -> bool:
+    """Words of 32 bits would leave half of a team idle."""
+    return SLICING in kernel.offered and kernel.bits == 64
 
 
 def named(name: str) -> Target:

@@ -1,10 +1,12 @@
 """CPUs, through LLVM."""
 
 from powsmith.compiler.assembler import Processor, compile_assembly, compile_object
+from powsmith.compiler.choices import FED_ROUNDS, ROUNDS
 from powsmith.compiler.graph import LANE
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.render.llvm import LlvmWriter
+from powsmith.compiler.render.streams import StreamsWriter
 from powsmith.compiler.targets import Form, Target
 
 AVX512 = Processor("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx2,+avx512f")
@@ -24,6 +26,12 @@ class CpuTarget(Target):
         if kernel.sweeps or kernel.digest:
             return [one]
         forms = [one, one._replace(vectors=2)]
+        if (
+            FED_ROUNDS in kernel.offered
+        ):  # Two unrolled streams may outgrow the cache of decoded instructions.
+            forms.append(one._replace(vectors=2, roll=8))
+        if ROUNDS in kernel.offered:
+            forms.append(one._replace(roll=1))
         if any(check.stage & LANE for check in kernel.checks):  # Side lanes may run past the last nonce.
             return forms
         if kernel.offered & self.features:
@@ -40,6 +48,8 @@ class CpuTarget(Target):
         return max(1, vectors * self.processor.vector_bits // kernel.bits)
 
     def writer(self, kernel: Kernel, form: Form) -> LlvmWriter:
+        if form.vectors > 1 and kernel.team == 1:
+            return StreamsWriter(self._width(kernel, 1), form.vectors)
         return LlvmWriter(self._width(kernel, form.vectors), form.streaming)
 
     def assemble(self, text: str, form: Form) -> bytes:

@@ -7,13 +7,11 @@ from powsmith.compiler.passes import Machine
 from powsmith.compiler.render.clike import Shape
 from powsmith.compiler.render.opencl import OpenClWriter
 from powsmith.compiler.render.wgsl import WgslWriter
-from powsmith.compiler.targets import Form, Target
+from powsmith.compiler.targets import Form, Target, worth_slicing
 from powsmith.compiler.writer import Writer
 
 
 class PortableTarget(Target):
-    votes = False
-
     def __init__(
         self,
         *,
@@ -22,10 +20,15 @@ class PortableTarget(Target):
         warp: int = 32,
         software: bool = False,
         nvidia: bool = False,
+        exchange: str | None = None,
     ) -> None:
-        """`threads` is the most in a workgroup, and `warp` how many run in step."""
+        """`threads` is the most in a workgroup, and `warp` how many run in step.
+
+        `exchange` names the way in which eight or more of those can trade words, if there is one.
+        """
         self.int64, self.threads, self.warp = int64, threads, warp
-        self.software, self.nvidia = software, nvidia
+        self.software, self.nvidia, self.exchange = software, nvidia, exchange
+        self.votes = exchange is not None
 
     def _machines(self, kernel: Kernel) -> list[Machine]:
         whole, pairs = Machine(), Machine(wide=False, wide_add=self.int64)
@@ -40,14 +43,22 @@ class PortableTarget(Target):
         if kernel.sweeps:
             return [Form(self._machines(kernel)[0], self.warp)]
         threads = min(64 if self.software else 256, self.threads)
-        return [Form(machine, threads) for machine in self._machines(kernel)]
+        forms = [Form(machine, threads) for machine in self._machines(kernel)]
+        if self.exchange and not self.software and worth_slicing(kernel):
+            sliced = Form(Machine(wide=False, wide_add=self.int64), min(128, self.threads), roll=1, sliced=4)
+            # Elsewhere it may need more registers or more threads in step than there are.
+            forms.insert(0 if self.nvidia else len(forms), sliced)
+            forms.append(sliced._replace(sliced=2, roll=2))
+        return forms
 
     def variations(self, kernel: Kernel, best: Form) -> list[Form]:
-        return [best._replace(threads=min(64, self.threads))]
+        smaller = best._replace(threads=min(64, self.threads))
+        return [smaller, best._replace(roll=2)] if best.sliced else [smaller]
 
     def _shape(self, kernel: Kernel, form: Form) -> Shape:
-        interleave = gcd(form.buffer_lanes, self.warp) if kernel.sweeps else 1
-        return Shape(form.threads, form.buffers, form.buffer_lanes, interleave)
+        buffer_lanes = form.buffer_lanes * kernel.team
+        interleave = gcd(buffer_lanes, self.warp) if kernel.sweeps else 1
+        return Shape(form.threads, form.buffers, buffer_lanes, interleave, self.exchange)
 
 
 class OpenClTarget(PortableTarget):

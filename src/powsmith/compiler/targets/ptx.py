@@ -5,7 +5,7 @@ from math import gcd
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.render.ptx import PtxWriter
-from powsmith.compiler.targets import Form, Target
+from powsmith.compiler.targets import Form, Target, worth_slicing
 from powsmith.compiler.writer import Writer
 
 ONE_PIPE = Machine(wide=False, ternary=True, rotate_add=True, dot_halves=True)
@@ -26,9 +26,14 @@ class PtxTarget(Target):
         machines = machines if self.capability >= 70 else [ONE_PIPE]
         if kernel.sweeps:
             return [Form(machines[0], 384) if kernel.team == 1 else Form(ONE_PIPE, 640)]
-        return [Form(machine, 1024 if kernel.bits == 64 else 512) for machine in machines]
+        forms = [Form(machine, 1024 if kernel.bits == 64 else 512) for machine in machines]
+        if worth_slicing(kernel):
+            return [Form(ONE_PIPE, 384, roll=1, sliced=4), Form(ONE_PIPE, 512, sliced=2), Form(ONE_PIPE, 512)]
+        return forms
 
     def variations(self, kernel: Kernel, best: Form) -> list[Form]:
+        if best.sliced:
+            return [best._replace(roll=2), best._replace(threads=256)]
         return [best._replace(threads=640 if kernel.bits == 32 else 512)]
 
     def writer(self, kernel: Kernel, form: Form) -> Writer:

@@ -38,7 +38,7 @@ class WebGpuDevice(Proxy):
         self.name, self._place = name, place
         self.description, self.identity, self.target = twin.description, twin.identity, twin.target
         self.software, self.vendor, self.pci = twin.software, twin.vendor, twin.pci
-        self.seconds, self.iterations = twin.seconds, twin.iterations
+        self.seconds, self.turn_seconds, self.iterations = twin.seconds, twin.turn_seconds, twin.iterations
         self.child: Child | None = None
 
     def open(self) -> None:

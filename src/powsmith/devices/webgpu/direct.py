@@ -17,7 +17,7 @@ from powsmith.errors import DeviceError, NotEnoughMemory
 from powsmith.kernels.artifact import Artifact
 
 _BACKENDS = ("Vulkan", "Metal", "D3D12")  # The best first. OpenGL follows.
-_INT64 = "shader-int64"
+_INT64, _SUBGROUPS = "shader-int64", ["subgroup", "subgroup-barrier"]
 _MOST_USEFUL = 40 << 30  # Past 44 GiB, random reads through NVIDIA's Vulkan get up to 60 times slower.
 _GUESSED_FREE = 1 << 30  # WebGPU tells nothing of a card's memory, and going past it may swap.
 _USE = wgpu.BufferUsage
@@ -160,6 +160,7 @@ class DirectDevice(PortableDevice):
             unit=8 if self.software else cards.warp(self.vendor),
             shares_memory=shares_memory,
         )
+        wide = self.vendor in cards.WIDE_WARPS or "llvmpipe" in info["device"]
         self.target = WgslTarget(
             int64=_wants_int64() and _INT64 in adapter.features,
             threads=min(
@@ -168,13 +169,16 @@ class DirectDevice(PortableDevice):
             warp=self.traits.unit,
             software=self.software,
             nvidia=self.vendor == cards.NVIDIA,
+            exchange="subgroup" if wide and set(_SUBGROUPS) <= adapter.features else None,
         )
 
     def open(self) -> None:
         if self._gpu is None:
-            self._gpu = self._adapter.request_device_sync(
-                required_features=[_INT64] if self.target.int64 else []
-            )
+            features = [
+                *([_INT64] if self.target.int64 else []),
+                *(_SUBGROUPS if self.target.exchange else []),
+            ]
+            self._gpu = self._adapter.request_device_sync(required_features=features)
             self._board_layout = _layout(self._gpu, ["read-only-storage", "storage", "uniform"])
 
     def free_memory(self, asked: int | None) -> int:

@@ -1,0 +1,111 @@
+"""Interrupts, devices that never answer, exit handlers and forks: none of them leaves anything hanging."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from powsmith.engine import Engine, watchdog
+from powsmith.errors import DeviceError
+from tests.devices.support import open_engine
+from tests.engine.fakes import Fake, job, nonces_of, solving
+from tests.engine.test_process import posix, python
+from tests.support import wait_until
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(watchdog, "TICK_SECONDS", 0.05)
+    monkeypatch.setattr(watchdog, "LAUNCH_TICKS", 40)
+    monkeypatch.setattr(watchdog, "COMPILE_TICKS", 4000)
+
+
+def test_a_device_that_never_answers_is_retired_and_its_work_goes_to_another(impatient):
+    hung = Fake("fake:0")
+    hung.going.clear()
+    with Engine([hung, Fake("fake:1")]) as engine:
+        engine.throttle(0, "fake:1")
+        search = engine.scan(job(10), nonces=range(5000))
+        wait_until(lambda: hung.turns)
+        engine.throttle(1)
+        assert nonces_of(search.wait(60)) == solving(job(10), range(5000))
+        assert "has not answered" in engine.stats()[0].retired
+        hung.going.set()  # Its late answer counts for nothing.
+        wait_until(lambda: hung.closed)
+        assert search.hashes == 5000
+
+
+@posix
+def test_a_stopped_webgpu_process_is_retired_and_ended(impatient):
+    with open_engine("webgpu") as engine:
+        engine.solve(job(10)).wait()
+        child = psutil.Process(engine._roster.feeders[0].device.child.process.pid)
+        child.send_signal(signal.SIGSTOP)
+        with pytest.raises(DeviceError, match="has not answered"):
+            engine.solve(job(10)).wait(60)
+        wait_until(lambda: not child.is_running())
+
+
+@posix
+def test_a_process_that_slept_does_not_take_its_device_for_hung():
+    code = """
+        import signal, subprocess
+        from powsmith.engine import watchdog
+
+        watchdog.TICK_SECONDS, card = 0.05, Fake()
+        card.going.clear()
+        engine = Engine([card])
+        search = engine.solve(job(10))
+        wait_until(lambda: card.turns)
+        subprocess.run(f"kill -STOP {os.getpid()}; sleep 1.5; kill -CONT {os.getpid()}", shell=True)
+        card.going.set()
+        print(bool(search.wait(60)), engine.stats()[0].retired)
+    """
+    assert python(code) == ("True None\n", "", 0)
+
+
+@posix
+def test_interrupts_at_random_moments_leave_no_lock_and_no_search():
+    code = """
+        from benchmarks.endurance import interrupt
+
+        print(interrupt("cpu", 1500))
+    """
+    assert python(code) == ("0\n", "", 0)
+
+
+def test_an_exit_handler_can_search_with_a_new_kernel(tmp_path):
+    """It is added before the engine is imported, and so runs after the engine's own."""
+    code = """
+import atexit
+def last():
+    from powsmith import nano
+    root, easy = "11" * 32, "ffff000000000000"
+    print(nano.validate(root, nano.generate(root, easy, timeout=100), easy))
+atexit.register(last)
+import powsmith.engine
+"""
+    environment = os.environ | {"POWSMITH_CACHE": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, timeout=200)
+    assert (done.stdout.split(), done.stderr) == ([b"True"], b"")
+
+
+@posix
+def test_searches_that_a_child_inherits_end_there():
+    code = """
+        from powsmith import nano
+
+        works = nano.generate_many(["11" * 32] * 300, "fffff00000000000", threads=1)
+        next(works)
+        if not os.fork():
+            try:
+                list(works)
+            except RuntimeError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert python(code) == ("the search was started before a fork, and runs in the parent\n", "", 0)
