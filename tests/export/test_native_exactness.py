@@ -8,6 +8,7 @@ import pytest
 
 from powsmith import api
 from powsmith.api import AtLeast, Mask, Prefix, Ranges, Score, select
+from powsmith.devices import cards
 from tests.compiler.test_foreign_targets import ptxas
 from tests.export import lantern
 from tests.export.native import (
@@ -44,6 +45,10 @@ def levels(kernels):
     return {name.partition(".")[0] for name in kernels}
 
 
+def on_nvidia():
+    return discover("opencl")[0].vendor == cards.NVIDIA
+
+
 def check_every_kernel(built, target, cases):
     """A kernel that fails its known answer is passed over, so the list of the usable ones is tested too."""
     kernels = built.usable(cases[0][0])
@@ -53,7 +58,8 @@ def check_every_kernel(built, target, cases):
         needs = {"avx512": "avx512vl", "avx2": "avx2", "sha": "sha_ni", "sse2": "sse2", "scalar": "sse2"}
         assert kernels == [name for name in built.kernels() if needs[name.partition(".")[0]] in flags]
     else:
-        assert kernels == built.kernels()
+        facts, nvidia = (built.folder / "kernel-facts.h").read_text(), target != "opencl" or on_nvidia()
+        assert kernels == [name for name in built.kernels() if nvidia or f'"{name}", ""' in facts]
     check_battery(built, kernels[:1] if target == "fake cuda" else kernels, cases)
 
 
@@ -150,11 +156,14 @@ def test_any_condition(target, name, tmp_path):
     ("target", "hash"),
     [
         ("c", "sha256"),
+        pytest.param("opencl", "sha3-256", marks=pytest.mark.gpu),
         *(pytest.param("cuda", hash, marks=pytest.mark.gpu) for hash in ("sha256", "sha3-256")),
     ],
 )
 def test_a_prefix_serves_any_text_of_its_lengths(target, hash, tmp_path):
-    """SHA-256 has kernels of its own on x86, and Keccak has sliced ones on CUDA."""
+    """SHA-256 has kernels of its own on x86, and Keccak has sliced ones on NVIDIA's cards."""
+    if target == "opencl" and not on_nvidia():
+        pytest.skip("the first OpenCL device is not NVIDIA's")
     built = build(tmp_path, Prefix(bytes(5), bytes(2), hash=hash, size=12), target)
     assert "#define TESTED_FIRST UINT64_C(100000000000)" in (tmp_path / "tested.h").read_text()
     call = Call("scan", b"hello:x", b"\x0f" + b"\xff" * 31, row=830, rows=70, start=10**9 - 101, count=101)

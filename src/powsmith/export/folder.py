@@ -47,7 +47,7 @@ def update(directory: Path, files: Mapping[str, str]) -> list[Path]:
     entries = [_entry(name, text) for name, text in files.items()]
     ours = {*entries, *(_text(record).splitlines() if record.is_file() else ())}
 
-    for parent in sorted({(directory / name).parent for name in files}):
+    for parent in sorted({parent for name in files for parent in (directory / name).parents}):
         if os.path.lexists(parent) and not parent.is_dir():
             raise ValueError(f"{printable(str(parent))} is not a folder")
     theirs = [

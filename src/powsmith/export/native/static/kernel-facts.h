@@ -35,6 +35,7 @@ static const struct {
 @cpu@    enum instructions needs;
 @cpu@    uint32_t lanes;
 @cpu@    vector_code *code;
+@gpu@    const char *needs; /* An OpenCL extension, or nothing. */
 @gpu@    uint32_t threads, each;
 @gpu@    const char *code;
 } KERNEL_TABLE[] = {

@@ -43,6 +43,7 @@ enum {
     CL_DEVICE_TYPE_CPU = 2,
     CL_DEVICE_TYPE_GPU = 4,
     CL_DEVICE_MAX_COMPUTE_UNITS = 0x1002,
+    CL_DEVICE_EXTENSIONS = 0x1030,
     CL_MEM_READ_WRITE = 1,
     CL_MEM_READ_ONLY = 4,
     CL_PROGRAM_BUILD_LOG = 0x1183,
@@ -128,11 +129,18 @@ static void log_build(device *gpu, void *program) {
     free(said);
 }
 
+static int has_extension(device *gpu, const char *name) {
+    char names[8192] = "";
+    gpu->api.clGetDeviceInfo(gpu->card, CL_DEVICE_EXTENSIONS, sizeof names - 1, names, NULL);
+    return strstr(names, name) != NULL;
+}
+
 static uint32_t load(device *gpu, int kernel) {
     const char *text = KERNEL_TABLE[kernel].code;
     const uint32_t threads = KERNEL_TABLE[kernel].threads;
     void *program;
     int status;
+    if (!has_extension(gpu, KERNEL_TABLE[kernel].needs)) return 0;
     if (!gpu->kernels[kernel]) {
         if (CANNOT_MAKE(program, clCreateProgramWithSource, gpu->context, 1, &text, NULL)) return 0;
         int failure = FAILS(clBuildProgram, program, 1, &gpu->card, "-w", NULL, NULL);
