@@ -1,5 +1,6 @@
 """A new chain's genesis block, laid out as Bitcoin's `CreateGenesisBlock` does it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 
@@ -7,7 +8,7 @@ from powsmith.engine import Engine
 from powsmith.errors import NoSolution
 from powsmith.mining import headers, serial
 from powsmith.mining.coins import coins_of
-from powsmith.puzzles import Job, Solution, algorithms
+from powsmith.puzzles import Solution, algorithms
 from powsmith.puzzles.header import solved, target_from_bits
 from powsmith.puzzles.sha256d import digest as sha256d
 
@@ -75,12 +76,14 @@ class Draft:
 
     def mine(self, engine: Engine, timeout: float | None = None) -> Genesis:
         """The lowest nonce at the earliest time that has one, so every machine finds the same block."""
-        deadline = Deadline(timeout)
+        deadline = None if timeout is None else monotonic() + timeout
         root = sha256d(self._coinbase)
         for time in range(self.time, 2**32):
             header = headers.pack(self.version, bytes(32), root, time, self.bits)
             job = algorithms.header_job(self.algorithm, header, target_from_bits(self.bits))
-            if solution := _lowest(engine, job, deadline):
+            left = None if deadline is None else max(0, deadline - monotonic())
+            with suppress(NoSolution):
+                solution = engine.find(job, left, lowest=True)
                 return self._finished(solved(header, solution), time, solution)
         raise NoSolution("no nonce solves at any time that a header can hold")
 
@@ -102,23 +105,6 @@ class Draft:
         block = serial.block(header, [self._coinbase])
         proof = f"{solution.value:064x}"
         return Genesis(header, block, block_id, proof, root, time, solution.nonce, "\n".join(lines))
-
-
-class Deadline:
-    def __init__(self, timeout: float | None) -> None:
-        self._end = None if timeout is None else monotonic() + timeout
-
-    def left(self) -> float | None:
-        return None if self._end is None else max(0, self._end - monotonic())
-
-
-def _lowest(engine: Engine, job: Job, deadline: Deadline) -> Solution | None:
-    step = max(64, int(job.expected / 16))  # All of the range that holds the solution is searched.
-    for start in range(0, job.puzzle.nonces, step):
-        nonces = range(start, min(start + step, job.puzzle.nonces))
-        if solutions := engine.scan(job, nonces=nonces).wait(deadline.left()):
-            return solutions[0]
-    return None
 
 
 def _c_string(text: bytes) -> str:
