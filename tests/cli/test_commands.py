@@ -126,6 +126,9 @@ def test_doctor_says_what_is_absent_and_the_fix(command, monkeypatch):
     report = "\n".join(lines(command("doctor")))
     assert re.findall(r"^ok +(\S+)", report, re.M) == ["cache", "cpu", "opencl:0"]
     assert re.search(r"absent +cuda +.*no driver\n +fix: needs an NVIDIA card", report)
+    findings = {line["name"]: line for line in map(json.loads, lines(command("doctor", "--json")))}
+    assert [findings[name]["state"] for name in ("cpu", "opencl:0", "cuda")] == ["ok", "ok", "absent"]
+    assert (findings["cpu"]["fix"], findings["cuda"]["fix"] in report) == (None, True)
 
 
 def test_doctor_fails_for_a_wrong_device_and_notes_an_unwritable_cache(command, monkeypatch, tmp_path):

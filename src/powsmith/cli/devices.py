@@ -2,13 +2,14 @@
 
 import json
 import platform
-import sys
 import tempfile
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
 
 import typer
 
 from powsmith import __version__
+from powsmith.cli.options import Json, option, print_json
 from powsmith.errors import PowsmithError
 from powsmith.text import printable
 
@@ -22,8 +23,8 @@ _FIXES = {
 }
 
 
-@app.command()
-def devices(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+@app.command(epilog="powsmith devices --json")
+def devices(as_json: Annotated[bool, option(None, "Print a JSON list.", "--json")] = False) -> None:
     """List the devices. A star marks those that long searches use by default."""
     from powsmith.devices import registry
 
@@ -42,38 +43,61 @@ def devices(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")]
         print(json.dumps(rows, indent=2))
         return
     for device in found:
-        note = " (software: used only when named)" * device.software
+        note = " (software: used only when named)" if device.software else ""
         print(
             f"{'*' if device.name in default else ' '} {device.name:10}{printable(device.description)}{note}"
         )
 
 
-@app.command()
-def doctor() -> None:
-    """Test every device, and say why a back end cannot run and what fixes it. Exit 1 if a device fails."""
+class _Finding(NamedTuple):
+    name: str
+    state: str  # ok, slow, failed or absent.
+    detail: str
+    fix: str | None = None
+
+
+def _findings() -> Iterator[_Finding]:
     from powsmith.devices import registry
     from powsmith.engine import Engine
     from powsmith.kernels import cache
     from powsmith.puzzles.algorithms import sample
 
-    print(f"powsmith {__version__}, Python {platform.python_version()}, {platform.platform()}")
     try:
         cache.directory().mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=cache.directory()).close()
-        print(f"ok      cache     {cache.directory()}")
     except OSError as error:
-        print(f"slow    cache     {error}\n        fix: set POWSMITH_CACHE to a folder that you can write")
+        yield _Finding("cache", "slow", str(error), "set POWSMITH_CACHE to a folder that you can write")
+    else:
+        yield _Finding("cache", "ok", str(cache.directory()))
     found, missing = registry.survey()
-    failed = "cpu" in missing
     for device in found:
-        sys.stdout.flush()  # A broken driver may abort the process, and what was learnt so far should show.
         try:
             with Engine([device]) as engine:
                 engine.scan(sample("nano"), nonces=range(1000)).wait()
-            print(f"ok      {device.name:10}{printable(device.description)}")
         except PowsmithError as error:
-            failed = True
-            print(f"FAILED  {device.name:10}{printable(str(error), 2000)}\n        fix: update its driver")
+            yield _Finding(device.name, "failed", str(error), "update its driver")
+        else:
+            yield _Finding(device.name, "ok", device.description)
     for name, reason in missing.items():
-        print(f"absent  {name:10}{printable(str(reason))}\n        fix: {_FIXES[name]}")
+        yield _Finding(name, "absent", str(reason), _FIXES[name])
+
+
+@app.command(epilog="powsmith doctor --json")
+def doctor(as_json: Json = False) -> None:
+    """Test every device, and say why a back end cannot run and what fixes it. Exit 1 if a device fails."""
+    system = f"{__version__}, Python {platform.python_version()}, {platform.platform()}"
+    if as_json:
+        print_json(_Finding("powsmith", "ok", system)._asdict())
+    else:
+        print(f"powsmith {system}", flush=True)
+    failed = False
+    for finding in _findings():  # Each is flushed: a broken driver may abort the process.
+        name, state, detail, fix = finding
+        failed |= state == "failed" or (name, state) == ("cpu", "absent")
+        if as_json:
+            print_json(finding._asdict())
+        else:
+            label = "FAILED" if state == "failed" else state
+            advice = f"\n        fix: {fix}" if fix else ""
+            print(f"{label:8}{name:10}{printable(detail, 2000)}{advice}", flush=True)
     raise typer.Exit(failed)
