@@ -46,6 +46,16 @@ def test_examples_are_shown_whole_and_use_real_options(command, path):
         assert {word.partition("=")[0] for word in words if word.startswith("-") and word != "-"} <= known
 
 
+@pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
+def test_every_command_has_the_same_habits(path):
+    options = {name: parameter for parameter in COMMANDS[path].params for name in parameter.opts}
+    assert COMMANDS[path].epilog
+    assert "--json" in options or path in [("completion",), ("nano", "serve")]
+    for name, spelt, value in ("--timeout", "2m", 120), ("--time-limit", "2m", 120), ("--duty", "50%", 0.5):
+        if name in options:
+            assert options[name].type.convert(spelt, options[name], None) == value
+
+
 def test_help_is_grouped_by_subject(command):
     lines = command("nano", "work", "-h").stdout.splitlines()
     assert [line for line in lines if line.endswith(":") and line[0] != " "] == [

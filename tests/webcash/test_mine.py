@@ -1,6 +1,7 @@
 """The real command against the loopback server."""
 
 import base64
+import contextlib
 import json
 import os
 import re
@@ -277,6 +278,37 @@ def test_json_has_a_line_for_each_coin_as_it_comes_and_then_a_summary(server, wa
     assert first == {"event": "credited", "amount": "185.546875", "balance": "185.546875"}
     assert (summary["event"], summary["credited"]) == ("summary", 1 + len(others))
     assert Decimal(summary["earned"]) == Decimal(summary["balance"]) == balance(wallet)
+
+
+def test_a_flood_of_coins_that_nobody_reads_stalls_neither_the_mining_nor_sigterm(server, wallet):
+    server.bank.bits = 1
+    unread, full = os.pipe()
+    os.set_blocking(full, False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(full, b"\n")
+    os.set_blocking(full, True)
+    command = [*POWSMITH, *arguments("mine", server, wallet, "--accept-terms", "--json")]
+    with subprocess.Popen(command, stdout=full, stderr=full) as miner:
+        try:
+            wait_until(lambda: len(server.bank.preimages) >= 30)
+            miner.terminate()
+            assert miner.wait(60) == 143
+        finally:
+            miner.kill()
+            os.close(unread)
+            os.close(full)
+    assert webcash("check", server, wallet).returncode == 0
+    assert_settled(server, wallet)
+
+
+def test_it_stops_in_good_order_when_the_reader_of_its_json_goes_away(server, wallet):
+    command = [*POWSMITH, *arguments("mine", server, wallet, "--accept-terms", "--json")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as miner:
+        miner.stdout.close()
+        assert miner.wait(60) == 1
+    assert webcash("check", server, wallet).returncode == 0
+    assert_settled(server, wallet)
 
 
 @pytest.mark.parametrize("command", ["mine", "check", "recover", "set-server"])

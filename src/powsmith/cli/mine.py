@@ -124,25 +124,19 @@ def mine(
 ) -> None:
     """Mine for a pool, or solo for your own node."""
     from powsmith.mining.miner import Miner
-    from powsmith.mining.report import JsonLines
     from powsmith.mining.settings import load
     from powsmith.net import log_to_stderr, run_until_stopped
+    from powsmith.net.output import JsonLines
 
     log_to_stderr()
     flags = {name: value for name, value in context.params.items() if name not in ("config", "version")}
     settings = load(flags, os.environ, config, context.args)
     miner = Miner(settings)
     log_to_stderr(logging.DEBUG if settings.verbose else logging.WARNING if settings.quiet else logging.INFO)
-    results, signal = JsonLines() if settings.json else None, None
-    try:
-        with open_engine(list(settings.device), settings.threads, settings.memory) as engine:
-            signal = run_until_stopped(lambda: miner.run(engine, results), settings.time_limit)
-    finally:
-        if results:  # Only someone who says stop would rather lose results than wait for their reader.
-            results.writer.flush(patience=1 if signal else None)
+    results = JsonLines() if settings.json else None
+    with open_engine(list(settings.device), settings.threads, settings.memory) as engine:
+        signal = run_until_stopped(lambda: miner.run(engine, results), settings.time_limit, results)
     if signal is not None:
         raise typer.Exit(128 + signal)
-    if results and results.writer.failure:
-        raise results.writer.failure
     if miner.goal and not miner.goal.is_reached:
         raise PowsmithError(miner.shortfall())

@@ -1,6 +1,5 @@
 """`powsmith webcash`: mine into a wallet, and look after it."""
 
-import json
 import logging
 import sys
 from collections.abc import Awaitable, Callable
@@ -9,11 +8,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from powsmith.cli.options import Devices, Threads, open_engine
+from powsmith.cli.options import (
+    DEVICES,
+    Devices,
+    Json,
+    Threads,
+    TimeLimit,
+    duration,
+    open_engine,
+    option,
+    print_json,
+    share,
+)
 from powsmith.text import hex_bytes, printable
 from powsmith.webcash.tokens import RECOVERY_GAP, show_amount
 
 if TYPE_CHECKING:
+    from powsmith.net.output import JsonLines
     from powsmith.webcash.client import Server
     from powsmith.webcash.wallet import Wallet
 
@@ -27,42 +38,50 @@ WALLET = Path("default_wallet.webcash")
 PUBLIC_SERVER = "https://webcash.org"
 TIMEOUT = 120.0
 
-WalletPath = Annotated[Path, typer.Option("--wallet", metavar="PATH", help="The wallet file.")]
+_ACCOUNT = "The wallet and its server"
+
+WalletPath = Annotated[
+    Path, option("PATH", f"The wallet file. Default: {WALLET}.", "--wallet", subject=_ACCOUNT)
+]
 ServerUrl = Annotated[
     str | None,
-    typer.Option(
-        "--server", metavar="URL", help=f"The server's site root. Default: the wallet's, or {PUBLIC_SERVER}."
-    ),
+    option("URL", f"The site root. Default: the wallet's, or {PUBLIC_SERVER}.", "--server", subject=_ACCOUNT),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait for each reply.")]
+Timeout = Annotated[float, duration("How long to wait for each reply. Default: 2m.", subject=_ACCOUNT)]
 
 
-@webcash.command()
+@webcash.command(
+    epilog="""
+    powsmith webcash mine --accept-terms --duty 50% --time-limit 8h
+    powsmith webcash mine --wallet test.webcash --server http://127.0.0.1:8000 --json
+    """
+)
 def mine(
     path: WalletPath = WALLET,
     url: ServerUrl = None,
     accept_terms: Annotated[
-        bool, typer.Option("--accept-terms", help="Accept the server's terms. The wallet remembers it.")
+        bool,
+        option(
+            None, "Accept the server's terms. The wallet remembers it.", "--accept-terms", subject=_ACCOUNT
+        ),
     ] = False,
+    timeout: Timeout = TIMEOUT,
     devices: Devices = None,
     threads: Threads = None,
-    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long.")] = None,
-    duty: Annotated[
-        float, typer.Option(metavar="SHARE", help="The share of the time that devices work.")
-    ] = 1.0,
+    duty: Annotated[float, share("Work only this share of the time, such as 50%.", subject=DEVICES)] = 1.0,
     temp_limit: Annotated[
-        float | None, typer.Option(metavar="CELSIUS", help="Pause an NVIDIA GPU that gets this hot.")
+        float | None, option("CELSIUS", "Pause a GPU at this temperature.", subject=DEVICES)
     ] = None,
+    time_limit: TimeLimit = None,
     metrics_address: Annotated[
-        str | None, typer.Option("--metrics", metavar="[HOST:]PORT", help="Serve Prometheus metrics here.")
+        str | None, option("[HOST:]PORT", "Serve Prometheus metrics.", "--metrics")
     ] = None,
-    timeout: Timeout = TIMEOUT,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Mine, creating the wallet if it is missing."""
     from powsmith.monitor import Metrics, Monitor
     from powsmith.net import log_to_stderr, parse_address
+    from powsmith.net.output import JsonLines
     from powsmith.webcash import home, status
     from powsmith.webcash.journal import Journal
     from powsmith.webcash.miner import Miner
@@ -73,6 +92,7 @@ def mine(
     address = parse_address(metrics_address) if metrics_address is not None else None
     if not (accept_terms or (found and found.contents.terms_accepted)):
         _ask_about_terms(server.url)
+    results = JsonLines() if as_json else None
 
     async def main() -> None:
         wallet = found or _create(path, server)
@@ -84,23 +104,23 @@ def mine(
             monitor.fields = lambda: status.fields(miner, monitor)
             metrics = Metrics(engine, monitor)
             status.add_metrics(metrics, miner, monitor)
-            if as_json:
-                miner.settler.on_outcome = lambda name, entry: _print_json(status.outcome(miner, name, entry))
+            if results:
+                miner.settler.on_outcome = lambda name, entry: results.add(status.outcome(miner, name, entry))
             try:
                 async with metrics.serving(address), monitor.showing():
                     log.info("mining for %s into %s", server.url, wallet.path)
                     await miner.run()
             finally:
-                if as_json:
-                    _print_json(status.summary(miner))
+                if results:
+                    results.finish(status.summary(miner))
 
     with open_engine(devices, threads) as engine:
         monitor = Monitor(engine, "powsmith webcash mine", duty=duty, temperature_limit=temp_limit)
-        _run(server, main, time_limit)
+        _run(server, main, time_limit, results)
 
 
-@webcash.command()
-def info(path: WalletPath = WALLET, as_json: AsJson = False) -> None:
+@webcash.command(epilog="powsmith webcash info --wallet test.webcash --json")
+def info(path: WalletPath = WALLET, as_json: Json = False) -> None:
     """Show the balance. This changes nothing and asks no server, so it also works while mining."""
     from powsmith.webcash.journal import Journal
     from powsmith.webcash.wallet import Wallet
@@ -119,7 +139,7 @@ def info(path: WalletPath = WALLET, as_json: AsJson = False) -> None:
         "depths": contents.depths,
     }
     if as_json:
-        _print_json(facts)
+        print_json(facts)
         return
     facts |= {
         "server": contents.server or "none on record",
@@ -131,23 +151,26 @@ def info(path: WalletPath = WALLET, as_json: AsJson = False) -> None:
         print(f"{name.replace('_', ' '):21}{printable(str(value))}")
 
 
-@webcash.command()
+@webcash.command(epilog="powsmith webcash check --wallet test.webcash")
 def check(
-    path: WalletPath = WALLET, url: ServerUrl = None, timeout: Timeout = TIMEOUT, as_json: AsJson = False
+    path: WalletPath = WALLET, url: ServerUrl = None, timeout: Timeout = TIMEOUT, as_json: Json = False
 ) -> None:
     """Finish the journal, and check every coin with the server."""
     _reconcile(path, url, timeout, as_json, gap=None)
 
 
-@webcash.command()
+@webcash.command(epilog="powsmith webcash recover --wallet restored.webcash < master-secret.txt")
 def recover(
     path: WalletPath = WALLET,
     url: ServerUrl = None,
     gap: Annotated[
-        int, typer.Option("--gap-limit", min=1, max=100_000, metavar="N", help="Stop after N unused secrets.")
+        int,
+        option(
+            "N", f"Stop after N unused secrets. Default: {RECOVERY_GAP}.", "--gap-limit", min=1, max=100_000
+        ),
     ] = RECOVERY_GAP,
     timeout: Timeout = TIMEOUT,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Check, then find every coin of the master secret.
 
@@ -156,15 +179,15 @@ def recover(
     _reconcile(path, url, timeout, as_json, gap)
 
 
-@webcash.command()
+@webcash.command(epilog="powsmith webcash set-server https://new.example --wallet test.webcash")
 def set_server(
     url: Annotated[str, typer.Argument(metavar="URL", help="The server's new site root.")],
     path: WalletPath = WALLET,
     force: Annotated[
-        bool, typer.Option("--force", help="Even if the server does not know the wallet's past.")
+        bool, option(None, "Even if the server does not know the wallet's past.", "--force")
     ] = False,
     timeout: Timeout = TIMEOUT,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Follow the wallet's server to a new address. Only public hashes are sent."""
     from powsmith.net import log_to_stderr
@@ -180,7 +203,7 @@ def set_server(
         with Journal(wallet).owned() as journal:
             await home.change(wallet, journal, server, upkeep.TRIES, force)
         if as_json:
-            _print_json({"wallet": str(wallet.path), "server": server.url})
+            print_json({"wallet": str(wallet.path), "server": server.url})
         else:
             print(f"server: {server.url}")
 
@@ -208,7 +231,7 @@ def _reconcile(path: Path, url: str | None, timeout: float, as_json: bool, gap: 
             facts = {
                 f.name.lower(): {"count": count, "amount": total} for f, (count, total) in totals.items()
             }
-            _print_json(
+            print_json(
                 {"wallet": str(wallet.path), "server": server.url, "balance": balance, "findings": facts}
             )
             return
@@ -235,19 +258,20 @@ def _open(
     return wallet, server
 
 
-def _run(server: "Server", main: Callable[[], Awaitable[None]], time_limit: float | None = None) -> None:
+def _run(
+    server: "Server",
+    main: Callable[[], Awaitable[None]],
+    time_limit: float | None = None,
+    results: "JsonLines | None" = None,
+) -> None:
     from powsmith.net import run_until_stopped
 
     async def connected() -> None:
         async with server.connected():
             await main()
 
-    if stopped_by := run_until_stopped(connected, time_limit):
+    if stopped_by := run_until_stopped(connected, time_limit, results):
         raise typer.Exit(128 + stopped_by)
-
-
-def _print_json(facts: object) -> None:
-    print(json.dumps(facts), flush=True)
 
 
 def _create(path: Path, server: "Server", master: bytes | None = None) -> "Wallet":

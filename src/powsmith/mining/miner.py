@@ -18,6 +18,7 @@ from powsmith.mining.stratum.session import Terms
 from powsmith.mining.work import Source, State
 from powsmith.monitor import Metrics, Monitor
 from powsmith.net import hide_from_log, parse_address
+from powsmith.net.output import JsonLines
 
 # A new block voids the batch under way: up to 16% of the work at a block a minute. Shorter batches void less,
 # but they have fewer lanes, and a large GPU loses more by that.
@@ -95,7 +96,7 @@ class Miner:
         dispatcher = Dispatcher(engine)
         await tasks.race(dispatcher.run(), Failover(self.sources, dispatcher.assign, tries).run())
 
-    async def run(self, engine: Engine, results: report.JsonLines | None = None) -> None:
+    async def run(self, engine: Engine, results: JsonLines | None = None) -> None:
         """Mine as a service: with the view, the metrics, the API and a summary."""
         engine.batch_seconds = BATCH_SECONDS
         monitor: Monitor = Monitor(
@@ -110,14 +111,14 @@ class Miner:
         for source in self.sources:
             hide_from_log(source.endpoint.password)
             if results:
-                source.on_result = results.add
+                source.on_result = lambda source, result: results.add(report.outcome(source, result))
         async with (
             metrics.serving(self._metrics_address),
             Api(monitor, self.sources).serving(self._api_address),
         ):
             try:
                 async with monitor.showing():
-                    await tasks.race(self.mine(engine), *([results.watch_reader()] if results else []))
+                    await self.mine(engine)
             finally:
                 if results:
-                    results.finish(self.sources, monitor)
+                    results.finish(report.summary(self.sources, monitor))

@@ -1,20 +1,12 @@
 """The sources' tallies as lines for the live view, as metrics and as JSON."""
 
-import asyncio
-import json
-import logging
 from collections import Counter
 from collections.abc import Sequence
 
 from powsmith.mining import headers
 from powsmith.mining.work import Result, Source, State, Tally, Verdict
 from powsmith.monitor import Metrics, Monitor
-from powsmith.net.output import Writer
 from powsmith.text import show_rate
-
-log = logging.getLogger(__name__)
-
-MAX_WAITING = 16 << 20  # Characters of JSON that the reader has not taken: some 60,000 shares.
 
 
 def total(sources: Sequence[Source]) -> Tally:
@@ -83,48 +75,27 @@ def add_metrics(metrics: Metrics, sources: Sequence[Source]) -> None:
     )
 
 
-class JsonLines:
-    """An object on stdout for each share or block, then a summary. A slow reader does not slow the mining."""
+def outcome(source: Source, result: Result) -> dict[str, object]:
+    verdict, reason, share, target, block = result
+    return {
+        "event": "share" if source.endpoint.is_pool else "block",
+        "server": str(source.endpoint),
+        "verdict": verdict,
+        "reason": reason or None,
+        "difficulty": headers.difficulty_of(target, source.tally.unit),
+        "difficulty_met": headers.difficulty_of(share.value, source.tally.unit),
+        "header": share.header.hex(),
+        **(block._asdict() if block else {}),
+    }
 
-    def __init__(self) -> None:
-        self.writer = Writer("stdout")
-        self._left_out = 0
 
-    def add(self, source: Source, result: Result) -> None:
-        verdict, reason, share, target, block = result
-        line = {
-            "event": "share" if source.endpoint.is_pool else "block",
-            "server": str(source.endpoint),
-            "verdict": verdict,
-            "reason": reason or None,
-            "difficulty": headers.difficulty_of(target, source.tally.unit),
-            "difficulty_met": headers.difficulty_of(share.value, source.tally.unit),
-            "header": share.header.hex(),
-            **(block._asdict() if block else {}),
-        }
-        if not self._put(line, MAX_WAITING):
-            self._left_out += 1
-            log.warning("nobody reads standard output, so a result is left out")
-
-    def finish(self, sources: Sequence[Source], monitor: Monitor) -> None:
-        whole = total(sources)
-        summary = {
-            "event": "summary",
-            **{verdict.value: whole.shares[verdict] for verdict in Verdict},
-            "blocks": whole.blocks,
-            "best_share": whole.best_share,
-            "hashes": monitor.hashes,
-            "seconds": monitor.elapsed,
-            "hashes_per_second": monitor.average,
-            "left_out": self._left_out,
-        }
-        self._put(summary, 2 * MAX_WAITING)
-
-    async def watch_reader(self) -> None:
-        """Raise once the results go nowhere, as after `| head -1`."""
-        while self.writer.failure is None:
-            await asyncio.sleep(0.25)
-        raise self.writer.failure
-
-    def _put(self, line: object, room: int) -> bool:
-        return self.writer.put(json.dumps(line) + "\n", room)
+def summary(sources: Sequence[Source], monitor: Monitor) -> dict[str, object]:
+    whole = total(sources)
+    return {
+        **{verdict.value: whole.shares[verdict] for verdict in Verdict},
+        "blocks": whole.blocks,
+        "best_share": whole.best_share,
+        "hashes": monitor.hashes,
+        "seconds": monitor.elapsed,
+        "hashes_per_second": monitor.average,
+    }

@@ -1,5 +1,8 @@
 """Writing to a standard stream from an event loop, which must go on turning if nobody reads."""
 
+import asyncio
+import json
+import logging
 import os
 import sys
 import threading
@@ -7,6 +10,9 @@ import time
 from collections import deque
 from typing import Literal
 
+log = logging.getLogger(__name__)
+
+MAX_WAITING_JSON = 16 << 20  # Characters that the reader has not taken: some 60,000 shares.
 _PIECE = 1 << 16
 
 
@@ -68,3 +74,25 @@ class Writer:
         while data:
             data = data[os.write(stream.fileno(), data[:_PIECE]) :]
             self._progress = time.monotonic()
+
+
+class JsonLines(Writer):
+    """A service's results on stdout, one object a line, and last a summary."""
+
+    def __init__(self) -> None:
+        super().__init__("stdout")
+        self._left_out = 0
+
+    def add(self, result: dict[str, object]) -> None:
+        if not self.put(json.dumps(result) + "\n", MAX_WAITING_JSON):
+            self._left_out += 1
+            log.warning("nobody reads standard output, so a result is left out")
+
+    def finish(self, totals: dict[str, object]) -> None:
+        summary = {"event": "summary", **totals, "left_out": self._left_out}
+        self.put(json.dumps(summary) + "\n", 2 * MAX_WAITING_JSON)
+
+    async def until_failure(self) -> None:
+        """Return once the results go nowhere, as after `| head -1`."""
+        while self.failure is None:
+            await asyncio.sleep(0.25)

@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from powsmith.net.logs import flush_log
+from powsmith.net.output import JsonLines
 
 STUCK_SECONDS = 10.0  # A loop that has not turned this long after a signal never will: the process just ends.
 
@@ -62,12 +63,17 @@ def _catching_signals(stop: Callable[[signal.Signals], None]) -> Iterator[None]:
 
 
 def run_until_stopped(
-    main: Callable[[], Coroutine[Any, Any, object]], time_limit: float | None = None
+    main: Callable[[], Coroutine[Any, Any, object]],
+    time_limit: float | None = None,
+    results: JsonLines | None = None,
 ) -> signal.Signals | None:
     """Run `main()` until it returns, or cancel it at SIGINT, SIGTERM, SIGHUP or the time limit.
 
     Its clean-up runs to the end, unless a further signal cancels that too. Return the first signal, if
     there was one. Call this from the main thread.
+
+    Given the `results` that it prints, wait for their reader at the end. If they cannot be written, stop as
+    at the time limit, and raise the cause.
     """
     if time_limit is not None and not 0 < time_limit < math.inf:
         raise ValueError(f"the time limit must be a positive number of seconds, not {time_limit:g}")
@@ -77,6 +83,7 @@ def run_until_stopped(
         loop = asyncio.get_running_loop()
         loop.set_default_executor(_Resolvers())
         task = loop.create_task(main())
+        ends = [task, loop.create_task(results.until_failure())] if results else [task]
 
         def stop(number: signal.Signals) -> None:
             # A terminal that closes sends SIGHUP twice, and neither is someone losing patience.
@@ -85,7 +92,7 @@ def run_until_stopped(
                 loop.call_soon_threadsafe(task.cancel)
 
         with _catching_signals(stop):
-            await asyncio.wait([task], timeout=time_limit)
+            await asyncio.wait(ends, timeout=time_limit, return_when=asyncio.FIRST_COMPLETED)
             if not received:
                 task.cancel()
             await asyncio.wait([task])
@@ -96,4 +103,10 @@ def run_until_stopped(
         asyncio.run(supervise())
     finally:
         flush_log()
-    return received[0] if received else None
+        if results:  # Only someone who says stop would rather lose results than wait for their reader.
+            results.flush(patience=1 if received else None)
+    if received:
+        return received[0]
+    if results and results.failure:
+        raise results.failure
+    return None

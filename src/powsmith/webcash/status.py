@@ -47,7 +47,6 @@ def outcome(miner: Miner, name: str, entry: Entry) -> dict[str, object]:
 def summary(miner: Miner) -> dict[str, object]:
     settler = miner.settler
     return {
-        "event": "summary",
         "found": miner.found,
         **settler.outcomes,
         "waiting": len(settler.journal.in_flight),
