@@ -12,6 +12,7 @@ import time
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
 from powsmith.errors import PowsmithError
 from powsmith.webcash import client, upkeep
@@ -260,6 +261,18 @@ def test_a_stolen_reward_is_not_counted(server, wallet, caplog):
     assert settle(server, wallet).outcomes["lost"] == 1
     assert (balance(wallet), journal(wallet)) == (0, [])
     assert "spent before it could be moved" in caplog.text
+
+
+def test_another_servers_leftover_solutions_are_not_called_lost(server, wallet, caplog):
+    settle(server, wallet, solution(0), solution(1))
+    leftovers = [solution(0), replace(solution(1), set_aside="it has expired")]
+    with Journal(Wallet(wallet)).owned() as entries:
+        for entry in leftovers:
+            entries.put(entry)
+    outcomes = settle(server, wallet).outcomes
+    assert (outcomes["lost"], outcomes["set_aside"], journal(wallet)) == (0, 2, [])
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    assert_settled(server, wallet)
 
 
 def test_a_change_secret_used_by_a_copy_of_the_wallet_is_passed_over(server, wallet):

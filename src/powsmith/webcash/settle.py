@@ -52,6 +52,7 @@ class Settler:
         self._finishing = self._surveyed = False
         # By depth, for entries in flight. Forgetting these, as a crash does, costs only a few requests.
         self._unsent: set[int] = set()
+        self._inherited = set(journal.entries)  # From an earlier run. Version 0.1's may be another server's.
         self._tries: collections.Counter[int] = collections.Counter()
         self._refusals: collections.Counter[int] = collections.Counter()
         self._review_due = self._review_pause = 0.0
@@ -60,6 +61,7 @@ class Settler:
         """Needs a depth that is not in flight. It may be one that was set aside: both watch one secret."""
         self.journal.put(entry)
         self._unsent.add(entry.depth)
+        self._inherited.discard(entry.depth)
         self._work.set()
 
     def finish(self) -> None:
@@ -156,6 +158,7 @@ class Settler:
             self._landed(entry, "set_aside")
             log.warning("a solution is set aside: %s", reason)
             return False
+        self._inherited.discard(entry.depth)
         try:
             await self.server.report(entry.preimage)
         except Refused:
@@ -193,13 +196,20 @@ class Settler:
                     draft.credit(change)
         self.journal.remove([entry])
         self.earned += units
-        self._landed(entry, "lost" if step is Step.LOST else "credited")
-        if step is Step.LOST:
-            self._surveyed = False
-            log.warning("a reward was spent before it could be moved: is a copy of this wallet in use?")
-        elif step is Step.CREDIT:
+        if step is Step.CREDIT:
             balance = show_amount(self.wallet.contents.balance)
             log.info("mined e%s; the balance is e%s", show_amount(units), balance)
+        if step is not Step.LOST:
+            self._landed(entry, "credited")
+            return
+        self._surveyed = False
+        if entry.depth in self._inherited and not entry.was_paid:
+            reason = "its secret is already spent on this server"
+            self._landed(replace(entry, set_aside=reason), "set_aside")
+            log.info("a solution from the journal is dropped: %s", reason)
+        else:
+            self._landed(entry, "lost")
+            log.warning("a reward was spent before it could be moved: is a copy of this wallet in use?")
 
     def _landed(self, entry: Entry, outcome: str) -> None:
         del self._tries[entry.depth], self._refusals[entry.depth]
