@@ -91,6 +91,15 @@ def test_a_server_that_is_named_again_keeps_its_own_credentials(tmp_path):
     assert logins(load({"url": urls}, {}, file)) == [("rpc", "from file"), ("me", "")]
 
 
+def test_it_keeps_them_though_the_rest_come_from_elsewhere(tmp_path):
+    file, backup = tmp_path / "mine.toml", "stratum+ssl://127.0.0.1:3"
+    file.write_text(f'url = ["{NODE}", "http://127.0.0.1:3"]\nuser = "rpc"')
+    assert logins(load({"url": NODE}, {"POWSMITH_PASSWORD": "env"}, file)) == [("rpc", "env")]
+    file.write_text(f'url = ["{POOL}", "{backup}"]\npass = "d=8"\ntls-fingerprint = "{"ab" * 32}"')
+    (server,) = load({"url": backup, "user": "me"}, {}, file).endpoints()
+    assert (server.password, server.fingerprint) == ("d=8", b"\xab" * 32)
+
+
 def test_whose_the_environments_password_is(tmp_path):
     file, flags, password = tmp_path / "mine.toml", {"url": POOL, "user": "me"}, {"POWSMITH_PASSWORD": "env"}
     file.write_text(f'url = "{NODE}"\nuser = "rpc"')
@@ -117,18 +126,19 @@ def test_a_url_as_people_type_it():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"algo = sha256d", "line 1"),
+        (b"algo = sha256d", "not valid TOML.*line 1"),
         (b'pool = "x"', "there is no option `pool`"),
         (b"tread = 1", "did you mean `threads`"),
         (b'duty = "50"', "duty: '50' is not a share"),
-        (b'{"url": "a",}', "line 1"),
+        (b'{"url": "a",}', "not valid JSON.*line 1"),
+        (b'{"url": "a", "pass": "b", "pools": [{"url": "c"}]}', "url or pools, not both"),
         (b"threads = 0", "threads: Expected `int` >= 1"),
         (b"pass = 1234", r"pass\[0\]: Expected `str`"),
         ('algo = "scrypt"'.encode("utf-16"), "UTF-8"),
         (b" " * 5_000_000, "over the limit"),
         (b"a = " + b"[" * 5000, "recursion|nest"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, data, cause):
     (tmp_path / "mine.toml").write_bytes(data)

@@ -92,6 +92,8 @@ def from_json(given: dict[str, Any]) -> Layer:
         return _translated(given)
     if not isinstance(pools, list) or not all(isinstance(pool, dict) for pool in pools):
         raise ValueError("pools must be a list of objects, each with a url, a user and a pass")
+    if "url" in given:  # The user and the password beside it would go to the pools.
+        raise ValueError("give url or pools, not both")
     for name in dict.fromkeys(name for pool in pools for name in pool):
         values = [pool.get(name, "") for pool in pools]
         if name in ("url", "user", "pass"):

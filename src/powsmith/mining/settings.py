@@ -62,6 +62,18 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
         """The servers, in order of preference."""
         if not self.url:
             raise ValueError("name a pool or a node with -o URL")
+        servers = self.servers_as_given()
+        for server in servers:
+            if server.is_pool and not server.user:
+                raise ValueError(f"{server} needs a user: give -u USER")
+            if not server.is_pool and not (server.cookie or server.password):
+                raise ValueError(
+                    f"{server} needs --cookie FILE, or -u USER and -p PASS (or {PASSWORD_VARIABLE})"
+                )
+        return servers
+
+    def servers_as_given(self) -> list[Endpoint]:
+        """Each with its own credentials, which may be incomplete."""
         servers = [parse_url(url) for url in self.url]
         users, passwords = self._for_each("--user", self.user), self._for_each("--pass", self.password)
         cookies = self._for_each("--cookie", self.cookie)
@@ -90,18 +102,13 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
 def _with_access(server: Endpoint, user: str, password: str, cookie: str, pin: str) -> Endpoint:
     """What the URL itself says comes first."""
     uses_cookie = cookie and not server.is_pool and not server.password
-    server = dataclasses.replace(
+    return dataclasses.replace(
         server,
         user=server.user or user.strip(),
         password=server.password or password,
         cookie=Path(cookie).expanduser() if uses_cookie else None,
         fingerprint=parse_fingerprint(pin) if pin and server.uses_tls else None,
     )
-    if server.is_pool and not server.user:
-        raise ValueError(f"{server} needs a user: give -u USER")
-    if not server.is_pool and not (server.cookie or server.password):
-        raise ValueError(f"{server} needs --cookie FILE, or -u USER and -p PASS (or {PASSWORD_VARIABLE})")
-    return server
 
 
 def load(
@@ -153,7 +160,7 @@ def _override(below: Layer, above: Layer) -> Layer:
 def _servers(values: Layer) -> list[Endpoint]:
     """Those of a layer that is being replaced, which need not make sense any more."""
     with contextlib.suppress(ValueError):
-        return checked(Settings, values).endpoints()
+        return checked(Settings, values).servers_as_given()
     return []
 
 

@@ -86,6 +86,10 @@ def from_file(
         else:
             raise ValueError('this is JSON, not TOML: write one option a line, as name = "value"')
         return _layer(shape, given, readers, str)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{file} is not valid TOML: {error}") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{file} is not valid JSON: {error}") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{file}: {error}") from None
 
