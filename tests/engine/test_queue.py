@@ -6,7 +6,7 @@ import pytest
 
 from powsmith.engine import Engine
 from powsmith.engine.bridge import Bridge
-from powsmith.engine.feeder import Action, decide
+from powsmith.engine.flight import Action, decide
 from tests.engine.fakes import Fake, job, nonces_of, solving
 from tests.engine.test_scheduling import A, B, C, roots_from_now
 from tests.support import wait_until

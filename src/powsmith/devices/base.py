@@ -49,6 +49,8 @@ class Device(ABC):
     fleet = ""  # Its fleet's name, if it has one. Then only that can be given to --device.
     vendor = 0  # A GPU's PCI vendor.
     pci: str | None = None  # Its bus address, such as 0000:01:00.0.
+    is_host = False  # This machine's CPU: no driver stands between, so it cannot hang and it stops at once.
+    threads = 1  # That a CPU hashes with.
     software = False  # A GPU's API that runs on the CPU.
     duplicate = False  # An earlier device of its back end is the same card, through another driver.
     seconds = 0.01  # The length that a launch should have.

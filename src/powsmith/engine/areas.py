@@ -33,6 +33,13 @@ class Area(NamedTuple):
         rest = Area(self.row, self.rows, self.nonce + nonces, self.nonces - nonces)
         return Area(self.row, self.rows, self.nonce, nonces), rest
 
+    def before(self, row: int, nonce: int) -> list["Area"]:
+        """Its parts that come before this attempt: the earlier rows, and the start of the attempt's own."""
+        earlier_rows, rest = self.split_rows(max(0, row - self.row))
+        own_row, _ = rest.split_rows(1 if rest.row == row else 0)
+        earlier_nonces, _ = own_row.split_nonces(max(0, nonce - self.nonce))
+        return [part for part in (earlier_rows, earlier_nonces) if part.size]
+
     @property
     def nonces_before_carry(self) -> int:
         """A slice never crosses a multiple of 2^32."""

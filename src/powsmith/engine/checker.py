@@ -9,7 +9,7 @@ from powsmith.compiler.graph import Fault
 from powsmith.engine.areas import Area
 from powsmith.engine.lifetime import in_background
 from powsmith.engine.programs import Program
-from powsmith.engine.reference import Reference
+from powsmith.engine.reference import Reference, checked
 from powsmith.engine.search import Portion, Trial
 from powsmith.errors import DeviceError, PuzzleError
 from powsmith.kernels.board import Outcome
@@ -24,6 +24,7 @@ _TEST_SECONDS = 0.5  # After which the host hashes no more nonces for one, once 
 class Checker:
     def __init__(self, limits: Callable[[], Limits]) -> None:
         self._limits, self._lock = limits, threading.Lock()
+        self._closed = False
         self._references: dict[tuple[Puzzle, int], Reference] = {}  # The least recently used first.
 
     def _reference(self, job: Job) -> Reference:
@@ -32,31 +33,20 @@ class Checker:
             known = key in self._references
             reference = self._references.pop(key) if known else Reference(job.pad_rows, self._limits)
             self._references[key] = reference
+            reference.closed = self._closed
             if len(self._references) > _REFERENCES:  # It may be in the middle of a long hash.
                 in_background(self._references.pop(next(iter(self._references))).close, "check")
         return reference
 
     def close(self) -> None:
         with self._lock:
+            self._closed = True
             references, self._references = self._references, {}
         for reference in references.values():
             reference.close()
 
     def digest(self, job: Job, row: int, nonce: int) -> bytes:
-        if not job.check:
-            return self._reference(job).digest(job, row, nonce)
-        try:
-            digest = job.check(row, nonce)
-        except (Exception, SystemExit) as error:  # It must not count against the device whose find it is.
-            raise PuzzleError(
-                f"the host check of {job.puzzle.name} raised {type(error).__name__}: {error}. "
-                "It is called as check(row, nonce), with plain ints"
-            ) from error
-        if not isinstance(digest, bytes) or len(digest) != job.puzzle.digest_size:
-            raise PuzzleError(
-                f"the host check of {job.puzzle.name} must return digest_size bytes, as .digest() does"
-            )
-        return digest
+        return checked(job, row, nonce) if job.check else self._reference(job).digest(job, row, nonce)
 
     def solutions(self, portion: Portion, outcome: Outcome) -> list[Solution]:
         """The hits, hashed again, or the first if that is enough. A wrong hit raises."""
@@ -79,10 +69,10 @@ class Checker:
     def _blame(self, job: Job, row: int, nonce: int, complaint: str) -> Exception:
         """What the hash function means tells a wrong puzzle from a wrong device."""
         meant = self._reference(job).meaning(job, row, nonce)
-        if job.check and meant != (checked := self.digest(job, row, nonce)):
+        if job.check and meant != (said := checked(job, row, nonce)):
             return PuzzleError(
                 f"the host check of {job.puzzle.name} disagrees with its hash function at nonce {nonce}: "
-                f"{checked.hex()} against {meant.hex()}. Make them hash the same bytes in one order"
+                f"{said.hex()} against {meant.hex()}. Make them hash the same bytes in one order"
             )
         return DeviceError(complaint)
 

@@ -25,11 +25,17 @@ class Crew:
             self._work.append(function)
             self._changed.notify()
             self._hire()
+            if self._threads:
+                return
+            self._work.pop()
+        function()  # No thread can be had, and the work must not be lost.
 
     def _hire(self) -> None:
         if self._work and not self._free and self._threads < _MOST_THREADS:
-            in_background(self._serve, "check")
-            self._threads, self._free = self._threads + 1, 1
+            with suppress(RuntimeError):  # With no thread to spare, the work waits for a busy one.
+                in_background(self._serve, "check")
+                self._threads += 1
+                self._free = 1
 
     def _serve(self) -> None:
         while function := self._next():
@@ -46,8 +52,7 @@ class Crew:
                 self._threads -= 1
                 return None
             function = self._work.popleft()
-            with suppress(RuntimeError):  # With no thread to spare, the rest waits for this one.
-                self._hire()
+            self._hire()
             return function
 
     def close(self) -> None:

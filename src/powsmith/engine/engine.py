@@ -108,7 +108,7 @@ class Engine(Calls):
             return True
         if found:
             loaded.used = time.monotonic()
-            cpu.hashes += outcome.hashes
+            cpu.accounts.hashes += outcome.hashes
             search.hashes = outcome.hashes
             search.set_result(found[0])
         return bool(found)

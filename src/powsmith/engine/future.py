@@ -60,8 +60,13 @@ class SafeFuture(Future[Result]):
 
     def end(self, result: Any) -> None:
         """Deliver a result or an exception, unless it has just been cancelled."""
-        with suppress(InvalidStateError):
-            (self.set_exception if isinstance(result, BaseException) else self.set_result)(result)
+        with suppress(
+            InvalidStateError, SystemExit
+        ):  # A callback's `sys.exit` would end the engine's thread.
+            if isinstance(result, BaseException):
+                self.set_exception(result)
+            else:
+                self.set_result(result)
 
     def disown(self, error: Exception) -> None:
         """In a forked child: end it with no callback, and with none of the locks of the parent's threads."""

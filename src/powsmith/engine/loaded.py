@@ -47,8 +47,3 @@ class Loaded:
         self._recent_operations = 0.7 * self._recent_operations + operations
         self._recent_seconds = 0.7 * self._recent_seconds + seconds
         self.budget = max(1, min(self.rate * wanted, 16 * self.budget))
-
-    def drop(self) -> Program:
-        """The program, for closing."""
-        self.dropped = True
-        return self.program

@@ -14,7 +14,7 @@ def rates(engine: Engine, job: Job, seconds: float) -> dict[str, float]:
     """By name as for --device. Each rate runs from the end of one launch or batch to the end of another."""
     engine.warm(job)
     began = time.perf_counter()
-    marks = {feeder: (began, feeder.hashes) for feeder in engine.working_on(job)}
+    marks = {feeder: (began, feeder.accounts.hashes) for feeder in engine.working_on(job)}
     queue, searches = engine.queue(), list[Search[list[Solution]]]()
     measured: dict[str, float] = {}
     try:

@@ -57,6 +57,7 @@ class Program:
     """Each of its threads strides through the slices."""
 
     memory: Sequence[Any] = ()
+    released = False  # Then it must not be launched again.
 
     def __init__(self, device: Device, artifact: Artifact, form: Form) -> None:
         self.device, self.form = device, form
@@ -85,6 +86,10 @@ class Program:
 
     def release(self) -> None:
         """Give back the scratchpad, which takes no compiler."""
+        if not self.released:
+            self.released = True
+            for buffer in self.memory:
+                self.device.release(buffer)
 
     def close(self) -> None:
         self.release()
@@ -106,7 +111,7 @@ class PadProgram(Program):
         threads = -(-plan.lanes * kernel.team // artifact.threads) * artifact.threads
         self.plan, self._in_step = plan._replace(lanes=threads // kernel.team), demand.in_step(plan)
         self.steps, self.max_steps = 256, (device.iterations or 1 << 26) // 4  # Of one turn.
-        self.device, self.memory, self._held = device, [], True
+        self.device, self.memory = device, []
         try:
             for size in 4 * artifact.state_words * threads, *self.plan.buffer_sizes:
                 self.memory.append(device.allocate(size))
@@ -126,11 +131,6 @@ class PadProgram(Program):
 
     def launch(self, slices: Sequence[Slice]) -> Launch:
         return _Batch(self, Board(slices, self.plan.gap))
-
-    def release(self) -> None:
-        for buffer in self.memory if self._held else ():
-            self.device.release(buffer)
-        self._held = False
 
 
 class _Batch(Launch):

@@ -1,7 +1,8 @@
 """What a hash function means: by the interpreter if that is quick, and else by the CPU."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from powsmith.compiler.cost import CostModel
 from powsmith.compiler.graph import Fault
@@ -21,6 +22,25 @@ def require_pad_rows(kernel: Kernel, job: Job) -> None:
         raise PuzzleError(f"{job.puzzle.name} uses a scratchpad: give its Job the size, as pad_rows")
 
 
+def checked(job: Job, row: int, nonce: int) -> bytes:
+    """By the job's own check, whose failure must not count against the device whose find it is."""
+    assert job.check
+    try:
+        digest = job.check(row, nonce)
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
+            raise
+        raise PuzzleError(
+            f"the host check of {job.puzzle.name} raised {type(error).__name__}: {error}. "
+            "It is called as check(row, nonce), with plain ints"
+        ) from error
+    if not isinstance(digest, bytes) or len(digest) != job.puzzle.digest_size:
+        raise PuzzleError(
+            f"the host check of {job.puzzle.name} must return digest_size bytes, as .digest() does"
+        )
+    return digest
+
+
 def _interpreted(job: Job, row: int, nonce: int) -> bytes | None:
     from powsmith.compiler.interpreter import TooLong
 
@@ -37,6 +57,15 @@ class Reference:
         self._pad_rows, self._limits, self._lock = pad_rows, limits, threading.RLock()
         self._program: Program | None = None
         self._trusted = False
+        self.closed = False  # A check that comes late is still served, and leaves no program behind.
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if self.closed:
+                self.close()
 
     def _load(self, job: Job) -> Program:
         from powsmith.compiler.targets import Form
@@ -67,18 +96,25 @@ class Reference:
 
     def digest(self, job: Job, row: int, nonce: int) -> bytes:
         """By the CPU, once it has given an answer that is known, if there is any."""
-        with self._lock:
+        with self._lock, self._in_use():
             if not self._trusted:
-                small = job.rehearsal or job
-                known_nonce, known = small.known or (0, None)
-                computed = self._computed(small, 0, known_nonce)
-                known = known or (small.check(0, 0) if small.check else _interpreted(small, 0, 0))
-                if known and known != computed:
-                    raise DeviceError(
-                        f"the CPU computes a wrong {job.puzzle.name} hash, so nothing can be checked"
-                    )
+                self._require_known_answer(job.rehearsal or job)
                 self._trusted = True
             return self._computed(job, row, nonce)
+
+    def _require_known_answer(self, job: Job) -> None:
+        nonce, known = job.known or (0, None)
+        computed = self._computed(job, 0, nonce)
+        known = known or (checked(job, 0, 0) if job.check else _interpreted(job, 0, 0))
+        if not known or known == computed:
+            return
+        name = job.puzzle.name
+        if _interpreted(job, 0, nonce) not in (None, computed):
+            raise DeviceError(f"the CPU computes a wrong {name} hash, so nothing can be checked")
+        raise PuzzleError(
+            f"the CPU computes {computed.hex()} for nonce {nonce} of {name}, which is not the answer "
+            "that its job gives as known, or by its check"
+        )
 
     def meaning(self, job: Job, row: int, nonce: int) -> bytes:
         """To settle a dispute. It raises if the hash has no one meaning."""
@@ -86,7 +122,7 @@ class Reference:
 
         if digest := _interpreted(job, row, nonce):
             return digest
-        with self._lock:
+        with self._lock, self._in_use():
             digests = {self._computed(job, row, nonce)}
             assert self._program
             for pad in self._program.memory[1:]:
@@ -98,6 +134,7 @@ class Reference:
 
     def close(self) -> None:
         with self._lock:
+            self.closed = True
             program, self._program = self._program, None
             if program:
                 program.close()

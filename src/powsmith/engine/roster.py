@@ -13,7 +13,7 @@ from powsmith.engine.checker import Checker
 from powsmith.engine.crew import Crew
 from powsmith.engine.feeder import Feeder
 from powsmith.engine.scheduler import Bell, Scheduler
-from powsmith.engine.search import Key, Search
+from powsmith.engine.search import Search, Warming
 from powsmith.errors import DeviceError, PuzzleError
 from powsmith.kernels.plan import Limits
 from powsmith.puzzles import Job
@@ -88,8 +88,9 @@ class Roster:
         """Put one more device to work."""
         feeder = Feeder(device, self, self.duty)
         with self.scheduler.lock:  # It must not take work before it is listed.
-            self._feeding.append(lifetime.in_background(feeder.run, device.name, gpu=device.name != "cpu"))
-            self.cpu = feeder if device.name == "cpu" else self.cpu
+            self._feeding.append(lifetime.in_background(feeder.run, device.name, gpu=not device.is_host))
+            if device.is_host:
+                self.cpu = feeder
             self.scheduler.bells.append(feeder.bell)
             self.feeders = [*self.feeders, feeder]
 
@@ -97,17 +98,15 @@ class Roster:
         if not self.feeders:
             self.start()
         self.scheduler.add(search)
-        if not self._gpus_sought and search.expected > GPUS_AFTER * _FASTEST_THREAD * self._cpu_threads():
+        threads = self.cpu.device.threads if self.cpu else 1
+        if not self._gpus_sought and search.expected > GPUS_AFTER * _FASTEST_THREAD * threads:
             self.want_gpus()
         if all(feeder.retired for feeder in self.feeders):
             self.fail_stranded()
 
-    def _cpu_threads(self) -> int:
-        return int(getattr(self.cpu and self.cpu.device, "threads", 1))
-
     def working_on(self, job: Job) -> list[Feeder]:
-        key = Key.of(job)
-        return [f for f in self.feeders if key in f.shelf.loaded and not f.retired and not self.rests(f, key)]
+        search = Warming(job)
+        return [feeder for feeder in self.feeders if feeder.runs(search) and feeder.intake.wants(search)]
 
     def throttle(self, duty: float, device: str | None) -> None:
         if device is None:
@@ -117,11 +116,15 @@ class Roster:
                 feeder.duty = duty
         self.scheduler.wake()
 
-    def rests(self, feeder: Feeder, key: Key) -> bool:
-        """Unless it was named, the CPU leaves a puzzle to the GPUs that have proved themselves on it."""
-        if self._asked or feeder is not self.cpu:
+    def rests(self, device: Device, search: Search[Any]) -> bool:
+        """Unless it was named, the CPU leaves a search to the GPUs that run it."""
+        if self._asked or not device.is_host:
             return False
-        return any(key in gpu.shelf.loaded and not gpu.retired for gpu in self.feeders if gpu is not feeder)
+        return any(gpu.runs(search) for gpu in self.feeders if gpu.device is not device)
+
+    def another_runs(self, device: Device, search: Search[Any]) -> bool:
+        others = (feeder for feeder in self.feeders if feeder.device is not device and feeder.duty)
+        return any(other.runs(search) and other.intake.wants(search) for other in others)
 
     def worked(self, seconds: float, seconds_to_go: float) -> None:
         self._cpu_seconds += seconds
@@ -136,13 +139,15 @@ class Roster:
             self.cpu.device.leaves_a_core = starting or self.seeking
 
     def lost(self, feeder: Feeder) -> None:
-        """A device was retired, or has refused a search."""
         device = feeder.device
-        if feeder.retired:
-            log.warning("%s is retired: %s", device.name, feeder.retired)
-        if feeder.retired and not self._asked and feeder is not self.cpu:
+        log.warning("%s is retired: %s", device.name, feeder.retired)
+        if not self._asked and feeder is not self.cpu:
             self._failed.append((device.name.partition(":")[0], device.vendor))
             self._gpus_sought = False  # Another API may still reach the card.
+        self.reassign()
+
+    def reassign(self) -> None:
+        """A device was retired, or has refused a search."""
         self.want_gpus()
         self.scheduler.wake()
         self.fail_stranded()
@@ -153,7 +158,8 @@ class Roster:
         if not self._gpus_sought:
             self._gpus_wanted = True
             self._share_cores()
-            self._bell.ring()
+            if not self._seeker:  # It rings as it ends. Until then, each ring would put off the watchdog.
+                self._bell.ring()
 
     @property
     def seeking(self) -> bool:
@@ -215,7 +221,7 @@ class Roster:
             errors = [
                 DeviceError(f"{f.device.name} is retired: {f.retired}")
                 if f.retired
-                else f.refused.get(search)
+                else f.intake.refused.get(search)
                 for f in self.feeders
             ]
             if errors and all(errors):

@@ -65,6 +65,17 @@ class Search(SafeFuture[Result]):
         self.checks: deque[Callable[[], None]] = deque()  # Of slices whose hits wait for the host.
         self.launches: set[tuple[Launch, int]] = set()  # Each with the slice's place in it.
 
+    @property
+    def priority(self) -> float:
+        return self._priority
+
+    @priority.setter
+    def priority(self, priority: float) -> None:
+        """Every device compares it with the others', so one that has no order would stop them all."""
+        if not hasattr(priority, "__float__") or priority != priority:
+            raise ValueError(f"the priority must be a number, not {priority!a}")
+        self._priority = priority
+
     def wait(self, timeout: float | None = None) -> Result:
         """The result. A timeout or Ctrl-C cancels the search."""
         try:
@@ -166,7 +177,8 @@ class Lowest(_One):
 
     def __init__(self, job: Job, area: Area, priority: float) -> None:
         super().__init__(job, [area], priority)
-        self._width, self._lowest = area.nonces, list[Solution]()
+        self._width = area.nonces
+        self._lowest: Solution | None = None  # So far.
 
     def wants_work(self, running: float = 0) -> bool:
         return super().wants_work() and self.unsettled < SURE * self.job.expected
@@ -176,18 +188,16 @@ class Lowest(_One):
         return 2 * self.job.expected, self.job.expected / self._width / 4
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
-        self._lowest = [min([*self._lowest, *found])]
+        self._lowest = min(self._lowest or found[0], *found)
         return ()
 
     def conclusion(self) -> Solution | Exception | None:
-        for row, nonce, *_ in self._lowest:
-            lower = []
-            for area in self.todo:
-                earlier_rows, rest = area.split_rows(max(0, row - area.row))
-                own_row = rest.split_rows(1 if rest.row == row else 0)[0]
-                lower += [own_row.split_nonces(max(0, nonce - area.nonce))[0], earlier_rows]
-            self.todo = [area for area in lower if area.size]
-            self._found = self._lowest[0] if self.exhausted else None
+        if lowest := self._lowest:
+            self.todo = [
+                part for area in self.todo for part in reversed(area.before(lowest.row, lowest.nonce))
+            ]
+            if self.exhausted:
+                self._found = lowest
         return super().conclusion()
 
 

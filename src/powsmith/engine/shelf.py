@@ -18,7 +18,7 @@ from powsmith.engine.programs import PadProgram, Program, Uncompilable, build
 from powsmith.engine.reference import require_pad_rows
 from powsmith.engine.scheduler import Scheduler
 from powsmith.engine.search import Key, Search, Trial
-from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
+from powsmith.errors import DeviceError, NotEnoughMemory, PowsmithError, PuzzleError
 from powsmith.kernels.board import Outcome
 from powsmith.kernels.plan import Limits
 from powsmith.kernels.recipe import Recipe
@@ -50,9 +50,10 @@ class Shelf:
         self._opening = False
 
     def in_background(self, function: Callable[[], None]) -> None:
-        in_background(function, "set-up", gpu=self.device.name != "cpu")
+        in_background(function, "set-up", gpu=not self.device.is_host)
 
     def _with_device(self, function: Callable[[], Any]) -> Any:
+        """Only what fails in here, or a wrong result, can count against the device."""
         with self._gate:
             if self.closed:
                 raise DeviceError("it is closed")
@@ -60,6 +61,10 @@ class Shelf:
             try:
                 self.device.open()
                 return function()
+            except (PowsmithError, PuzzleError, MemoryError):
+                raise
+            except Exception as error:  # Whatever a device's library raises.
+                raise DeviceError(str(error) or type(error).__name__) from error
             finally:
                 self.calling = None
 
@@ -70,13 +75,14 @@ class Shelf:
     # On the device's thread
 
     def request(self, search: Search[Any], wanted: Collection[Key]) -> None:
-        """Begin to load the search's program, unless that is under way or must wait."""
-        if search.key in self.loading or len(self.loading & {*wanted}) >= _MAX_LOADERS:
+        """Begin to load the search's program, unless it must wait for other loaders."""
+        if sum(key in wanted for key in list(self.loading)) >= _MAX_LOADERS:
             return
-        unwanted = sorted(self.loaded.keys() - wanted, key=lambda key: self.loaded[key].used, reverse=True)
+        unwanted = [key for key in list(self.loaded) if key not in wanted]  # Copies, as loaders change both.
+        unwanted.sort(key=lambda key: self.loaded[key].used, reverse=True)
         for number, key in enumerate(unwanted, 1):
             if number >= MAX_PROGRAMS or key.pad_rows:
-                self.discard(self.loaded.pop(key).drop())
+                self._drop(key)
         if search.job.pad_rows:  # The plan must see their memory free.
             self.sweep(lambda program: not program.memory)
         if not self._opening:  # While the kernel is compiled.
@@ -84,6 +90,12 @@ class Shelf:
             self.in_background(self._open)
         self.loading.add(search.key)
         self.in_background(partial(self._load, search))
+
+    def _drop(self, key: Key) -> None:
+        with self.scheduler.lock:  # The tuner must not put a winner in its place meanwhile.
+            loaded = self.loaded.pop(key)
+            loaded.dropped = True
+        self.discard(loaded.program)
 
     def sweep(self, in_use: Callable[[Program], bool]) -> None:
         """Close the programs that were discarded. That may wait for the compiler, so not on this thread."""
@@ -93,33 +105,43 @@ class Shelf:
             self.in_background(partial(self._close, program))
 
     def close(self) -> None:
-        self.closed = True
-        with self._gate, suppress(Exception):  # A broken device may fail at this too.
-            try:
-                for program in [*self._discarded, *(loaded.drop() for loaded in self.loaded.values())]:
-                    program.close()
-            finally:
-                self.loaded = {}
-                self.device.close()
+        """Once no launch is in flight."""
+        with self.scheduler.lock:
+            self.closed = True
+            programs, self._discarded = self._discarded, []
+            for loaded in self.loaded.values():
+                loaded.dropped = True
+                programs.append(loaded.program)
+            self.loaded = {}
+        with self._gate:
+            for close in *(program.close for program in programs), self.device.close:
+                with suppress(Exception):  # A broken device may fail at this too.
+                    close()
 
     # On other threads
 
     def _close(self, program: Program) -> None:
         with suppress(Exception):
-            self._with_device(program.close)
+            if self.device.is_host:  # Its programs need no open device, and outlive a closed one.
+                program.close()
+            else:
+                self._with_device(program.close)
 
     def discard(self, program: Program) -> None:
-        if self.closed and self.device.name == "cpu":  # Other devices have freed everything by closing.
-            program.close()
-            return
-        self._discarded.append(program)
-        self.scheduler.wake()
+        with self.scheduler.lock:
+            if not self.closed:
+                self._discarded.append(program)
+                self.scheduler.wake()
+                return
+        self._close(program)
 
     def _run(self, trial: Trial) -> Outcome:
         self.scheduler.add(trial)
         while not trial.ends_within(1):
             if self.closed:
                 trial.cancel()
+        if trial.cancelled():
+            raise DeviceError("it is closed")
         return trial.result()
 
     def proved(self, program: Program, job: Job, cost: Cost) -> Program:
@@ -142,14 +164,14 @@ class Shelf:
             require_pad_rows(kernel, job)
             costs = CostModel(kernel.nodes)
             cost = costs.of(lambda count: (job.rehearsal or job).interpret([count])[0])
-            self.require_iterations(job, cost)
+            self.require_iterations(cost)
             program, tuned = self._program(recipe, job, bool(kernel.sweeps))
             loaded = Loaded(self.proved(program, job, cost), costs, cost, tuned)
-            with self._gate:
-                if self.closed:
-                    self.discard(program)
-                else:
+            with self.scheduler.lock:
+                if not self.closed:
                     self.loaded[search.key] = loaded
+                    return
+            self.discard(program)
         except BaseException as error:  # A user's hash may raise anything.
             if not self.closed and not self.scheduler.closed:
                 self._failed(search, error if isinstance(error, Exception) else PuzzleError(repr(error)))
@@ -161,8 +183,11 @@ class Shelf:
         """So that the first trace is one that the plan needs too."""
         return int(self._with_device(lambda: self.device.models(0)[0].team)) if job.pad_rows else 1
 
-    def require_iterations(self, job: Job, cost: Cost) -> None:
-        if self.device.iterations and cost.iterations + 16 > self.device.iterations:
+    def allows(self, cost: Cost) -> bool:
+        return not self.device.iterations or cost.iterations + 16 <= self.device.iterations
+
+    def require_iterations(self, cost: Cost) -> None:
+        if not self.allows(cost):
             raise Uncompilable(
                 f"its driver allows {self.device.iterations:,} iterations of loops in one hash"
             )
@@ -175,7 +200,8 @@ class Shelf:
                 return self._with_device(make), False
             choice = tuner.remembered(self.device, recipe)
             program = self.plain_program(recipe, choice.form if choice else recipe.forms()[0])
-            program.threads = (choice and choice.threads) or program.threads
+            if choice and choice.threads:
+                program.threads = choice.threads
             return program, bool(choice)
         except NotEnoughMemory:
             raise

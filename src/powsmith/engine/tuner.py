@@ -81,6 +81,7 @@ class Race:
             for program in self._programs.values():
                 if program and program is not loaded.program:
                     self._bench.discard(program)
+        self._require_wanted()  # Else rivals may have failed only because the device was closing.
         choice = Choice(loaded.program.form, loaded.program.threads)
         cache.write(_key(self._bench.device, recipe), json.dumps(choice).encode())
 
@@ -93,7 +94,8 @@ class Race:
         rivals = []
         for form in (form for form in forms if form not in self._programs):
             self._require_wanted()
-            self._programs[form], self._loaded.building = None, not self._eager
+            self._programs[form] = None
+            self._loaded.building = not self._eager
             try:
                 program = self._bench.plain_program(self._recipe, form)
                 self._programs[form] = self._bench.proved(program, self._job, self._cost)
@@ -117,7 +119,8 @@ class Race:
             with self._bench.scheduler.lock:
                 loaded.rival = None
                 if not loaded.dropped:
-                    loaded.program, loaded.program.threads = winner
+                    program, threads = winner
+                    loaded.program, program.threads = program, threads
 
     def _rates_here(self, programs: Sequence[Program]) -> list[float] | None:
         """Hashes a second, on this thread. None if the device cannot do that."""

@@ -19,13 +19,12 @@ class Watchdog:
     def tick(self, feeders: list[Feeder]) -> None:
         seen, self._seen = self._seen, {}
         for feeder in feeders:
-            if feeder.retired or feeder.device.name == "cpu":  # No driver stands between us and the CPU.
+            if feeder.retired or feeder.device.is_host:
                 continue
             calls: list[tuple[object, int]] = []
             if flight := feeder.waiting_for:
-                calls.append(
-                    ((id(flight), feeder.landings), LAUNCH_TICKS if flight.loaded else COMPILE_TICKS)
-                )
+                launch = id(flight), feeder.landings
+                calls.append((launch, LAUNCH_TICKS if flight.loaded else COMPILE_TICKS))
             if call := feeder.shelf.calling:
                 calls.append((call, COMPILE_TICKS))
             for call, patience in calls:

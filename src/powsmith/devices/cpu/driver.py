@@ -89,7 +89,7 @@ class _CpuModule(Module):
 
 
 class CpuDevice(Device):
-    name = "cpu"
+    name, is_host = "cpu", True
     target: CpuTarget
 
     def __init__(self, threads: int | None = None) -> None:

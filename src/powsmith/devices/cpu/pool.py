@@ -85,12 +85,16 @@ class Pool:
         for orders in self._orders:
             for order, left, done in zip(orders, self._left, self._done, strict=True):
                 order[_GO], order[_LEFT], order[_DONE] = _taken_lock(), ctypes.addressof(left), done
-        self._threads = [
-            threading.Thread(target=work, args=(orders, _ACQUIRE, _RELEASE), name="powsmith cpu", daemon=True)
-            for orders in self._orders
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._threads: list[threading.Thread] = []
+        try:
+            for orders in self._orders:
+                arguments = orders, _ACQUIRE, _RELEASE
+                thread = threading.Thread(target=work, args=arguments, name="powsmith cpu", daemon=True)
+                thread.start()
+                self._threads.append(thread)
+        except RuntimeError:  # The system allows no more threads.
+            self.close()
+            raise
 
     def start(self, calls: Sequence[Call]) -> Callable[[], None]:
         """Give workers a kernel and its four arguments each. The result sleeps until all have returned."""

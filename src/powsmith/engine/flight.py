@@ -1,0 +1,69 @@
+"""A launch from its start until its slices are settled, and what a device does next about its launches."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any
+
+from powsmith.engine.loaded import Loaded
+from powsmith.engine.programs import Launch, Program
+from powsmith.engine.search import Portion, Search
+from powsmith.kernels.board import Outcome
+
+_PAD_SHARE = 0.625  # Of a turn, for a memory-hard slice of quick hashes, so that it ends within one.
+
+
+class Flight:
+    def __init__(self, program: Program, portions: list[Portion], loaded: Loaded | None) -> None:
+        """A self-test has no `loaded`."""
+        self.program, self.portions, self.loaded = program, portions, loaded
+        self.search = portions[0].search  # A memory-hard batch has no other.
+        self.launch: Launch | None = None
+        self.started = self.seconds = 0.0
+
+    def claim(self) -> list[Portion]:
+        """Needs the scheduler's lock. Its slices, for whoever comes first: its feeder, or a retirement."""
+        portions, self.portions = self.portions, []
+        for index, portion in enumerate(portions):
+            portion.search.launches.discard((self.launch, index))
+        return portions
+
+    def note_speed(self, portions: Sequence[Portion], outcomes: Sequence[Outcome]) -> None:
+        """For the size of the next launch, and for the tuner."""
+        loaded, device = self.loaded, self.program.device
+        stopped = any(not outcome.complete and not outcome.hits for outcome in outcomes)
+        if not loaded or stopped:
+            return
+        operations = 0
+        for portion, outcome in zip(portions, outcomes, strict=True):
+            assert portion.search.cost
+            operations += outcome.hashes * portion.search.cost.operations
+        full = operations > loaded.budget / 4 and all(outcome.complete for outcome in outcomes)
+        if loaded.rival and full:
+            loaded.timings.append((self.program, operations, self.seconds))
+        wanted = _PAD_SHARE * device.turn_seconds if self.program.memory else device.seconds
+        loaded.learn(operations, self.seconds + 1e-6, wanted)
+
+
+class Action(Enum):
+    SLEEP = auto()
+    LAND = auto()  # Wait for the oldest launch.
+    START = auto()
+    RESUME = auto()  # Give the program's paused batch its next turn.
+    PREEMPT = auto()  # Give up that batch, since another search needs its scratchpad.
+
+
+def decide(
+    head: Search[Any] | None,
+    program: Program | None,
+    flights: Sequence[Flight],
+    paused: Flight | None,
+    room: int,
+) -> Action:
+    """`head` is first in line and runs on `program`. At most `room` launches may be in flight."""
+    if not head or not program or len(flights) >= room:
+        return Action.LAND if flights else Action.SLEEP
+    if flights and (program.memory or flights[-1].program is not program):
+        return Action.LAND
+    if not paused:
+        return Action.START
+    return Action.RESUME if paused.search is head else Action.PREEMPT
