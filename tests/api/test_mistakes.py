@@ -1,5 +1,7 @@
 """Whatever is wrong with a puzzle, its search ends with a PuzzleError, and nothing else suffers."""
 
+import asyncio
+import math
 import random
 import sys
 import threading
@@ -213,3 +215,46 @@ def test_programs_are_dropped(monkeypatch):
             )
             assert engine.solve(Job(puzzle, b"", 0), nonces=range(99)).wait().nonce == k
         assert len(engine._roster.cpu.shelf.loaded) == 3
+
+
+def cancelled(*_):
+    raise asyncio.CancelledError
+
+
+PLAIN = Puzzle("plain", lambda a: Bytes.of([a.nonce], "big"), data_size=0, digest_size=4)
+WRONG_OPTIONS = {
+    "a wrong known answer": {"known": (1, bytes(4))},
+    "a known answer without its nonce": {"known": bytes(4)},
+    "rows that are no int": {"rows": 2.0},
+    "a check that is cancelled": {"check": cancelled},
+    "a check that is cancelled late": {"check": lambda _, n: n.to_bytes(4) if n < 100 else cancelled()},
+}
+
+
+@pytest.mark.parametrize("name", WRONG_OPTIONS)
+def test_a_wrong_job_ends_only_its_search(name):
+    with Engine("cpu", threads=1) as engine:
+        with pytest.raises(ValueError):
+            engine.find_all(Job(PLAIN, b"", 200, **WRONG_OPTIONS[name]), 60, nonces=range(300))
+        assert engine.find(Job(PLAIN, b"", 0), 60, nonces=range(300)).nonce == 0
+        assert_healthy(engine)
+
+
+@pytest.mark.parametrize("priority", ["high", None, math.nan])
+def test_a_priority_without_an_order_is_refused(priority):
+    with Engine("cpu", threads=1) as engine:
+        search = engine.solve(job())
+        with pytest.raises(ValueError, match="priority"):
+            search.priority = priority
+        with pytest.raises(ValueError, match="priority"):
+            engine.solve(job(), priority=priority)
+
+
+def test_a_callback_that_exits_ends_no_thread_of_the_engine():
+    with Engine("cpu", threads=1) as engine:
+        engine.throttle(0)
+        search = engine.scan(job(), nonces=range(99))
+        search.add_done_callback(sys.exit)
+        engine.throttle(1)
+        assert search.wait(60) == []
+        assert solving(job(10**4), [engine.find(job(10**4), 60).nonce])

@@ -2,15 +2,17 @@
 
 import pytest
 
+from powsmith.api import Bytes, Job, Puzzle, blake2b, repeat
 from powsmith.engine import Engine
 from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
-from powsmith.puzzles import Job, nano
+from powsmith.puzzles import nano
 from powsmith.puzzles.conditions import Score
 from tests.engine.fakes import (
     ROOT,
     Fake,
     dying,
     honest,
+    install,
     job,
     lying,
     nonces_of,
@@ -145,3 +147,46 @@ def test_a_device_without_room_passes_the_search_on_and_stays():
         with pytest.raises(NotEnoughMemory, match="no room"):
             engine.solve(job(10, pad_rows=2)).wait()
         assert engine.solve(job(10)).wait()
+
+
+def test_the_cpu_takes_up_a_search_that_a_gpu_refuses(monkeypatch):
+    """The GPU has the kernel, so the CPU rests. But this job's loop is longer than its driver allows."""
+
+    def counted(attempt):
+        [rounds] = attempt.data[:4].words(32, "big")
+        [work] = repeat(rounds, lambda _, state: [state[0].rotr(32)], [attempt.nonce])
+        return blake2b(Bytes.of([work], "little") + attempt.data, size=8)
+
+    puzzle = Puzzle(
+        "counted", counted, data_size=32, digest_size=8, nonces=2**64, order="little", higher_wins=True
+    )
+    short, long = (job(10, rounds.to_bytes(4) + bytes(28)) for rounds in (2, 20_000))
+    card = Fake("cuda:0")
+    card.iterations = 10_000
+    install(monkeypatch, cuda=[card])
+    with Engine(threads=1) as engine:
+        engine.warm(Job(puzzle, short.data, short.target, short.check))
+        found = engine.scan(Job(puzzle, long.data, long.target, long.check), nonces=range(99)).wait(60)
+        assert nonces_of(found) == solving(long, range(99))
+
+
+def test_a_paused_device_gives_up_the_batch_that_the_others_wait_for():
+    first, second, slow = Fake("fake:0"), Fake("fake:1"), job(10, pad_rows=50)
+    with Engine([first, second]) as engine:
+        engine.warm(slow)
+        engine.throttle(0, "fake:1")
+        first.going.clear()
+        search = engine.scan(slow, nonces=range(99))
+        wait_until(lambda: first.turns)
+        engine.throttle(0, "fake:0")
+        first.going.set()
+        wait_until(lambda: not engine.working_on(slow)[0].waiting_for)
+        engine.throttle(1, "fake:1")
+        assert nonces_of(search.wait(60)) == solving(slow, range(99))
+
+
+def test_warming_does_not_wait_for_a_paused_device():
+    with Engine([Fake("fake:0"), Fake("fake:1")]) as engine:
+        engine.throttle(0, "fake:1")
+        engine.warming(job()).result(60)
+        assert [feeder.device.name for feeder in engine.working_on(job())] == ["fake:0"]

@@ -109,3 +109,26 @@ def test_searches_that_a_child_inherits_end_there():
         os.wait()
     """
     assert python(code) == ("the search was started before a fork, and runs in the parent\n", "", 0)
+
+
+def test_engines_that_close_at_any_moment_leave_no_thread_and_no_code():
+    """Closing strikes loaders, self-tests, checks without `hashlib`, and programs that are being dropped."""
+    code = """
+        import random, threading, time
+        from powsmith.api import Bytes, Job, Puzzle
+        from powsmith.devices.cpu.code import Code
+        from powsmith.engine import shelf
+
+        linked, link, close = set(), Code._link, Code.close
+        Code._link = lambda code, *given: linked.add(code) or link(code, *given)
+        Code.close = lambda code: linked.discard(code) or close(code)
+        chance, shelf.MAX_PROGRAMS = random.Random(1), 1
+        for _ in range(60):
+            with Engine("cpu", threads=2) as engine:
+                for _ in range(4):
+                    new = Puzzle("new", lambda a: Bytes.of([a.nonce], "big"), data_size=0, digest_size=4)
+                    engine.scan(Job(new, b"", 99), nonces=range(200)).ends_within(chance.random() / 100)
+        wait_until(lambda: threading.active_count() == 1)
+        print(len(linked))
+    """
+    assert python(code) == ("1\n", "", 0)  # The workers' loop stays.

@@ -1,5 +1,6 @@
 """Rectangles of rows and nonces, and how slices are cut from them."""
 
+import os
 from typing import NamedTuple
 
 from powsmith.kernels.board import Slice
@@ -21,6 +22,8 @@ class Area(NamedTuple):
         """What a caller asks for. By default, all that the job has."""
         if not isinstance(job, Job):
             raise ValueError(f"a search takes a Job(puzzle, data, target), not a {type(job).__name__}")
+        if isinstance(job.rows, float):  # It would get as far as a launch.
+            raise ValueError(f"a job's rows must be an int, not {job.rows}")
         return cls(*_span("rows", rows, job.rows), *_span("nonces", nonces, job.puzzle.nonces))
 
     def split_rows(self, rows: int) -> tuple["Area", "Area"]:
@@ -40,13 +43,17 @@ class Area(NamedTuple):
         earlier_nonces, _ = own_row.split_nonces(max(0, nonce - self.nonce))
         return [part for part in (earlier_rows, earlier_nonces) if part.size]
 
-    @property
-    def nonces_before_carry(self) -> int:
-        """A slice never crosses a multiple of 2^32."""
-        return (1 << 32) - self.nonce % (1 << 32)
+    def random_offset(self) -> int:
+        """Of a nonce, so that two processes with one job do not try the same ones."""
+        return int.from_bytes(os.urandom(9)) % (self.nonces or 1)
 
     def slice(self, job: Job, condition: bytes, first: bool = False) -> Slice:
         return Slice(job.data, job.row_data(self.row, self.rows), condition, job.pad_rows, first, *self)
+
+
+def before_carry(nonce: int) -> int:
+    """The most nonces in a slice that starts here: none crosses a multiple of 2^32."""
+    return (1 << 32) - nonce % (1 << 32)
 
 
 def _span(name: str, chosen: range | None, count: int) -> tuple[int, int]:
@@ -79,7 +86,7 @@ def cut(area: Area, wish: Wish) -> tuple[Area, list[Area]]:
     filling = max(1, round(wish.hashes / band.rows / wish.lanes)) * wish.lanes
     useful = max(wish.least_nonces, wish.useful / band.rows)
     block, later_nonces = band.split_nonces(
-        int(min(filling, useful, wish.most_nonces, area.nonces_before_carry))
+        int(min(filling, useful, wish.most_nonces, before_carry(area.nonce)))
     )
     # Even one nonce for each lane may take too long. Then fewer rows are taken, and at last fewer lanes.
     fitting_rows = max(1, round(wish.hashes / block.nonces))

@@ -12,10 +12,8 @@ Result = TypeVar("Result")
 CheckOn = Callable[[Callable[[], None]], object] | None
 
 
-def _for_one(
-    job: Job, nonces: range | None, rows: range | None, priority: float, lowest: bool, check_on: CheckOn
-) -> Search[Solution]:
-    search = (Lowest if lowest else First)(job, Area.of(job, rows, nonces), priority)
+def _for_one(job: Job, area: Area, priority: float, lowest: bool, check_on: CheckOn) -> Search[Solution]:
+    search = (Lowest if lowest else First)(job, area, priority)
     search.check_on = check_on
     return search
 
@@ -36,6 +34,10 @@ def _for_all(
 class Calls(ABC):
     @abstractmethod
     def submit(self, search: Search[Any]) -> None: ...
+
+    def _solved_here(self, job: Job, area: Area) -> tuple[Solution, int] | None:
+        """On this thread, if that is quicker. With the hashes that it took."""
+        return None
 
     def _started(self, search: Search[Result]) -> Search[Result]:
         try:
@@ -68,7 +70,7 @@ class Calls(ABC):
         thread between the device and the loop. For a quick hash, that thread's waking is most of the wait.
         Given `operator.call`, they are checked on the device's own thread, which no slow check may hold.
         """
-        return self._started(_for_one(job, nonces, rows, priority, lowest, check_on))
+        return self._started(_for_one(job, Area.of(job, rows, nonces), priority, lowest, check_on))
 
     def scan(
         self,
@@ -98,7 +100,10 @@ class Calls(ABC):
         check_on: CheckOn = None,
     ) -> Solution:
         """`solve` and wait. Wherever Ctrl-C strikes, no search is left running."""
-        return self._awaited(_for_one(job, nonces, rows, 0, lowest, check_on), timeout)
+        area = Area.of(job, rows, nonces)
+        if not lowest and (solved := self._solved_here(job, area)):  # A future would take as long again.
+            return solved[0]
+        return self._awaited(_for_one(job, area, 0, lowest, check_on), timeout)
 
     def find_all(
         self,

@@ -15,6 +15,7 @@ from powsmith.errors import DeviceError, PuzzleError
 from powsmith.kernels.board import Outcome
 from powsmith.kernels.plan import Limits
 from powsmith.puzzles import Job, Puzzle, Solution
+from powsmith.puzzles.criteria import Criterion
 
 _REFERENCES = 16  # That are kept.
 _TEST_ROWS, _TEST_NONCES = 3, 67  # Of a self-test. They fit no vector.
@@ -51,20 +52,23 @@ class Checker:
     def solutions(self, portion: Portion, outcome: Outcome) -> list[Solution]:
         """The hits, hashed again, or the first if that is enough. A wrong hit raises."""
         search, area, test, _ = portion
-        job, found = search.job, []
+        found = []
         if len(set(outcome.hits)) < len(outcome.hits):
             raise DeviceError("it reported one nonce twice")
         for row, nonce in outcome.hits[:1] if search.first else outcome.hits:
             if search.done():  # One check may take seconds.
                 break
-            if not (0 <= row - area.row < area.rows and 0 <= nonce - area.nonce < area.nonces):
-                raise DeviceError(f"it reported nonce {nonce}, which is outside its slice")
-            digest = self.digest(job, row, nonce)
-            if not test.holds(digest):
-                complaint = f"it reported nonce {nonce}, whose {job.puzzle.name} hash is wrong"
-                raise self._blame(job, row, nonce, complaint)
-            found.append(Solution(row, nonce, digest, int.from_bytes(digest, job.puzzle.order)))
+            found.append(self.solution(search.job, area, test, row, nonce))
         return found
+
+    def solution(self, job: Job, area: Area, test: Criterion, row: int, nonce: int) -> Solution:
+        if not (0 <= row - area.row < area.rows and 0 <= nonce - area.nonce < area.nonces):
+            raise DeviceError(f"it reported nonce {nonce}, which is outside its slice")
+        digest = self.digest(job, row, nonce)
+        if not test.holds(digest):
+            complaint = f"it reported nonce {nonce}, whose {job.puzzle.name} hash is wrong"
+            raise self._blame(job, row, nonce, complaint)
+        return Solution(row, nonce, digest, int.from_bytes(digest, job.puzzle.order))
 
     def _blame(self, job: Job, row: int, nonce: int, complaint: str) -> Exception:
         """What the hash function means tells a wrong puzzle from a wrong device."""

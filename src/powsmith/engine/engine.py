@@ -1,26 +1,22 @@
 """The engine: searches, on the devices that were asked for."""
 
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any, Self
 
-from powsmith.compiler.graph import Fault
 from powsmith.devices import Device, Fleet
-from powsmith.engine import lifetime
+from powsmith.engine import inline, lifetime
 from powsmith.engine.areas import Area
 from powsmith.engine.calls import Calls
 from powsmith.engine.feeder import DeviceStats, Feeder
 from powsmith.engine.queue import Queue
 from powsmith.engine.roster import Roster
 from powsmith.engine.scheduler import Scheduler
-from powsmith.engine.search import SURE, Portion, Search, Warming
-from powsmith.errors import DeviceError, PowsmithError, PuzzleError
+from powsmith.engine.search import First, Search, Warming
+from powsmith.errors import PowsmithError, PuzzleError
 from powsmith.kernels.plan import MAX_GAP, Limits
-from powsmith.puzzles import Job
+from powsmith.puzzles import Job, Solution
 
-# A search that is expected to take no more than both is tried by the thread that asks, with the GIL held.
-INLINE_HASHES, INLINE_OPERATIONS = 2048, 1 << 23
 MAX_THREADS = 4096
 
 
@@ -70,8 +66,20 @@ class Engine(Calls):
     def submit(self, search: Search[Any]) -> None:
         if not search.todo:
             search.end(search.conclusion())
-        elif not (search.first and search.job.expected <= INLINE_HASHES and self._solved_here(search)):
+            return
+        try:
+            solved = self._solved_here(search.job, search.area) if isinstance(search, First) else None
+        except PuzzleError as error:
+            search.end(error)
+            return
+        if solved:
+            solution, search.hashes = solved
+            search.set_result(solution)
+        else:
             self._roster.submit(search)
+
+    def _solved_here(self, job: Job, area: Area) -> tuple[Solution, int] | None:
+        return inline.solve(self._roster, job, area)
 
     def queue(self) -> Queue:
         """A new line of searches, each of which starts behind the earlier ones."""
@@ -81,37 +89,6 @@ class Engine(Calls):
         """The hash of one attempt, as the host checks it."""
         Area.of(job, range(row, row + 1), range(nonce, nonce + 1))  # It refuses what the job does not have.
         return self._roster.checker.digest(job, row, nonce)
-
-    def _solved_here(self, search: Search[Any]) -> bool:
-        cpu, job = self._roster.cpu, search.job
-        loaded = cpu.shelf.loaded.get(search.key) if cpu and not cpu.retired and cpu.duty else None
-        if not cpu or not loaded:
-            return False
-        start = search.todo[-1]
-        area = start._replace(
-            rows=1, nonces=min(start.nonces, int(SURE * job.expected), start.nonces_before_carry)
-        )
-        portion = Portion(search, area, job.test, area.slice(job, job.test.data, first=True))
-        try:
-            if job.expected * loaded.cost(job).operations > INLINE_OPERATIONS:
-                return False
-            if not (outcome := loaded.program.run_here(portion.slice)):
-                return False
-            if outcome.fault:
-                raise Fault(outcome.fault).error()
-            found = self._roster.checker.solutions(portion, outcome)
-        except DeviceError as error:
-            cpu.retire(error)
-            return False
-        except PuzzleError as error:
-            search.end(error)
-            return True
-        if found:
-            loaded.used = time.monotonic()
-            cpu.accounts.hashes += outcome.hashes
-            search.hashes = outcome.hashes
-            search.set_result(found[0])
-        return bool(found)
 
     def warm(self, job: Job) -> None:
         """Start the GPUs now; compile, test and tune this job's kernel on each device that will run it."""

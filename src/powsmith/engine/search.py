@@ -1,7 +1,6 @@
 """Searches: each is a future, and the part of its rows and nonces that nobody has taken yet."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -155,8 +154,9 @@ class First(_One):
     def __init__(self, job: Job, area: Area, priority: float) -> None:
         # Each group of rows is searched whole before the next, so only the first starts at random.
         band, later = area.split_rows(_ROWS_TOGETHER)
-        before, after = band.split_nonces(int.from_bytes(os.urandom(9)) % (area.nonces or 1))
+        before, after = band.split_nonces(area.random_offset())
         super().__init__(job, [after, before, later], priority)
+        self.area = area
 
     def wants_work(self, running: float = 0) -> bool:
         """A further slice would be hashed for nothing, and delay the answer, if one that runs solves."""
