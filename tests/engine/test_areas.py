@@ -31,7 +31,7 @@ def test_the_slices_are_the_area():
         assert sorted(attempt for piece in cuts for attempt in attempts(piece)) == list(attempts(area)), seed
         for piece in cuts:
             assert piece.rows <= wish.most_rows, seed
-            assert piece.nonces <= min(wish.most_nonces, piece.nonces_before_carry), seed
+            assert piece.nonces <= min(wish.most_nonces, 2**32 - piece.nonce % 2**32), seed
 
 
 def test_a_slow_hash_gets_fewer_rows_and_then_fewer_lanes():
