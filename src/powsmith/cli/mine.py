@@ -8,16 +8,16 @@ from typing import Annotated
 import typer
 
 from powsmith.cli.options import (
-    DEVICES,
+    DUTY,
     HEADER_HASHES,
     Devices,
     Memory,
+    TempLimit,
     Threads,
     Version,
     duration,
     open_engine,
     option,
-    share,
 )
 from powsmith.errors import PowsmithError
 
@@ -96,12 +96,8 @@ def mine(
     device: Devices = None,
     threads: Threads = None,
     memory: Memory = None,
-    duty: Annotated[
-        float | None, share("Work only this share of the time, such as 50%.", subject=DEVICES)
-    ] = None,
-    temp_limit: Annotated[
-        float | None, option("CELSIUS", "Pause a GPU at this temperature.", subject=DEVICES)
-    ] = None,
+    duty: Annotated[float | None, DUTY] = None,
+    temp_limit: TempLimit = None,
     json: Annotated[
         bool | None,
         option(None, "Print an object for each share or block, then a summary.", "--json", subject=OUTPUT),

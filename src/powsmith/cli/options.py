@@ -116,6 +116,8 @@ Memory = Annotated[
     str | None,
     option("SIZE", "Most memory a device may use for scrypt, such as 8G.", "--memory", subject=DEVICES),
 ]
+DUTY = share("Work only this share of the time, such as 50%.", subject=DEVICES)
+TempLimit = Annotated[float | None, option("CELSIUS", "Pause a GPU at this temperature.", subject=DEVICES)]
 
 
 def open_engine(devices: list[str] | None, threads: int | None, memory: str | None = None) -> "Engine":

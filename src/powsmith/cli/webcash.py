@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from powsmith.cli.options import (
-    DEVICES,
+    DUTY,
     Devices,
     Json,
+    TempLimit,
     Threads,
     TimeLimit,
     duration,
     open_engine,
     option,
     print_json,
-    share,
 )
 from powsmith.text import hex_bytes, printable
 from powsmith.webcash.tokens import RECOVERY_GAP, show_amount
@@ -68,10 +68,8 @@ def mine(
     timeout: Timeout = TIMEOUT,
     devices: Devices = None,
     threads: Threads = None,
-    duty: Annotated[float, share("Work only this share of the time, such as 50%.", subject=DEVICES)] = 1.0,
-    temp_limit: Annotated[
-        float | None, option("CELSIUS", "Pause a GPU at this temperature.", subject=DEVICES)
-    ] = None,
+    duty: Annotated[float, DUTY] = 1.0,
+    temp_limit: TempLimit = None,
     time_limit: TimeLimit = None,
     metrics_address: Annotated[
         str | None, option("[HOST:]PORT", "Serve Prometheus metrics.", "--metrics")
