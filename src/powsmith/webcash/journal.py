@@ -36,7 +36,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def was_paid(self) -> bool:
         """True only if the server has said so. False tells nothing."""
-        return self.change_depth is not None
+        return self.change_depth is not None or not self.preimage
 
     @property
     def token(self) -> Token:
