@@ -56,6 +56,13 @@ def test_every_command_has_the_same_habits(path):
             assert options[name].type.convert(spelt, options[name], None) == value
 
 
+def test_a_mistyped_algorithm_gets_only_those_that_work_there(command, tmp_path):
+    for_headers = command("grind", "-a", "sha256", "00").stderr
+    exportable = command("export", "sha256", "--target", "c", tmp_path).stderr
+    assert ("scrypt" in for_headers, "nano" in for_headers) == (True, False)
+    assert ("scrypt" in exportable, "nano" in exportable) == (False, True)
+
+
 def test_help_is_grouped_by_subject(command):
     lines = command("nano", "work", "-h").stdout.splitlines()
     assert [line for line in lines if line.endswith(":") and line[0] != " "] == [

@@ -39,7 +39,7 @@ def export(
     from powsmith.puzzles import algorithms, naming
     from powsmith.puzzles.conditions import Condition
 
-    chosen, wanted = algorithms.parse(algorithm), None
+    chosen, wanted = algorithms.parse(algorithm, suggest_scratchpads=False), None
     if condition is not None:
         if not (parts := naming.split(condition)):
             raise ValueError(f"--condition is FILE.py:NAME or module:NAME, not {condition!a}")

@@ -140,6 +140,7 @@ class _Entry(NamedTuple):
     record: Callable[..., Algorithm]
     parameter: str = ""  # What may follow the name after a colon.
     headers: bool = False  # Worth suggesting where a header's algorithm is wanted.
+    scratchpad: bool = False
 
 
 _ENTRIES = {
@@ -147,8 +148,8 @@ _ENTRIES = {
     "sha256d": _Entry(_sha256d, headers=True),
     "sha256d+roll": _Entry(partial(_sha256d, BIP_320_MASK)),
     "webcash": _Entry(_webcash),
-    "scrypt": _Entry(_scrypt, "N", headers=True),
-    "scrypt-jane": _Entry(_scrypt_jane, "NFACTOR|COIN|start,min,max", headers=True),
+    "scrypt": _Entry(_scrypt, "N", headers=True, scratchpad=True),
+    "scrypt-jane": _Entry(_scrypt_jane, "NFACTOR|COIN|start,min,max", headers=True, scratchpad=True),
     **{name: _Entry(partial(_address, name)) for name in ("create2", "create3", "createx", "solana")},
 }
 
@@ -166,12 +167,13 @@ def _parse(text: str, usable: Sequence[str], otherwise: str = "") -> Algorithm:
     return entry.record(parameter) if colon else entry.record()
 
 
-def parse(text: str) -> Algorithm:
+def parse(text: str, *, suggest_scratchpads: bool = True) -> Algorithm:
     """A built-in name, `FILE.py:NAME` or `module:NAME`. The last two run the user's code."""
     own = naming.split(text)
     if own and own[0].lower() not in _ENTRIES:
         return _own(*own)
-    return _parse(text, list(_ENTRIES), ", or name your own Puzzle as FILE.py:NAME or module:NAME")
+    usable = [name for name, entry in _ENTRIES.items() if suggest_scratchpads or not entry.scratchpad]
+    return _parse(text, usable, ", or name your own Puzzle as FILE.py:NAME or module:NAME")
 
 
 def parse_for_headers(text: str) -> Algorithm:
