@@ -105,10 +105,21 @@ def test_whose_the_environments_password_is(tmp_path):
     file.write_text(f'url = "{NODE}"\nuser = "rpc"')
     with pytest.raises(ValueError, match="password of the file's node"):
         load(flags, password, file)
+    with pytest.raises(ValueError, match="password of the file's node"):
+        load({"user": "me"}, password | {"POWSMITH_MINE_URL": POOL}, file)
     assert logins(load(flags | {"pass": "x"}, password, file)) == [("me", "x")]
     assert logins(load(flags, password | {"POWSMITH_MINE_URL": NODE})) == [("me", "")]
     file.write_text(f'url = "{NODE}"\nuserpass = "rpc:its own"')
     assert logins(load(flags, password, file)) == [("me", "env")]
+
+
+@pytest.mark.parametrize(
+    "argument", ["--pass hunter2", "--pass:hunter2", "--url http://me:hunter2@127.0.0.1:1"]
+)
+def test_a_value_that_is_stuck_to_its_option_is_not_repeated(argument):
+    with pytest.raises(ValueError, match=r"`--(pass|url)` must be an argument of its own") as refusal:
+        load({}, {}, None, [argument])
+    assert "hunter2" not in str(refusal.value)
 
 
 def test_a_cookie_is_found_beside_the_file(tmp_path):

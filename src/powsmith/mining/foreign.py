@@ -73,6 +73,8 @@ def from_arguments(arguments: Sequence[str]) -> Layer:
         if option := _OPTION.fullmatch(argument):
             if option["short"] and option["short"] not in _SHORT:
                 raise ValueError(f"there is no option `-{option['short']}`")
+            if stuck := re.match(r"([\w-]*)[^\w-]", option["long"] or ""):  # The rest may be a password.
+                raise ValueError(f"`--{stuck[1]}` must be an argument of its own, or be followed by =")
             name, value = option["long"] or _SHORT[option["short"]], option["value"] or option["attached"]
             given[name], awaiting = value or True, None if value else name
         elif awaiting:

@@ -129,10 +129,10 @@ def load(
         variables["pass"] = [password]
     given = from_flags(Settings, foreign.from_arguments(other_arguments), _READERS)
     given = _split_userpass(given | from_flags(Settings, flags, _READERS))
-    if "url" in given and "url" not in variables:  # Then the environment's credentials are for the flag's.
-        if "pass" in variables and "pass" not in given:
-            _check_password_is_free(filed, given["url"])
-        variables["url"] = given["url"]
+    if "url" in given:  # If the environment names no URL, its credentials are for the flag's.
+        variables.setdefault("url", given["url"])
+    if "url" in variables and "pass" in variables and "pass" not in given:
+        _check_password_is_free(filed, variables["url"])
     return checked(Settings, _override(_override(filed, variables), given))
 
 
