@@ -167,7 +167,7 @@ def test_a_large_romix_needs_no_check():
 
 
 def test_what_one_search_waits_for_holds_up_no_other():
-    """A hash that is being traced, a self-test's check and a callback all wait until the others are done."""
+    """A hash that is being traced, a self-test's check and two callbacks wait until the others are done."""
     over, waiting = threading.Event(), set()
 
     def stall(name, result=None):
@@ -185,7 +185,10 @@ def test_what_one_search_waits_for_holds_up_no_other():
             ),
             engine.scan(job(2), nonces=range(9), on_solution=lambda _: stall("callback")),
         ]
-        wait_until(lambda: len(waiting) == 3)
+        engine.throttle(0)
+        engine.scan(job(), nonces=range(9)).add_done_callback(lambda _: stall("end"))
+        engine.throttle(1)
+        wait_until(lambda: len(waiting) == 4)
         assert solving(job(10**5), [engine.solve(job(10**5)).wait(120).nonce])
         over.set()
         assert [len(search.wait(120)) for search in stalled] == [1, 1, 0]

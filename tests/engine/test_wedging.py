@@ -1,9 +1,11 @@
 """Interrupts, devices that never answer, exit handlers and forks: none of them leaves anything hanging."""
 
+import gc
 import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -132,3 +134,15 @@ def test_engines_that_close_at_any_moment_leave_no_thread_and_no_code():
         print(len(linked))
     """
     assert python(code) == ("1\n", "", 0)  # The workers' loop stays.
+
+
+def test_an_engine_that_is_dropped_closes_once_its_searches_are_gone(impatient):
+    card = Fake()
+    card.going.clear()
+    search = Engine([card]).solve(job(10))
+    gc.collect()
+    time.sleep(4 * watchdog.TICK_SECONDS)
+    card.going.set()
+    assert solving(job(10), [search.wait(60).nonce])
+    del search
+    wait_until(lambda: gc.collect() >= 0 and card.closed)

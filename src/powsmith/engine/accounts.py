@@ -38,7 +38,8 @@ class Accounts:
             if to_check:
                 search.checks.append(partial(self._check, portion, outcome))
         if not to_check:
-            self._scheduler.settle(portion, again=not outcome.complete, in_halves=bool(outcome.hits))
+            again, overflowed = not outcome.complete, bool(outcome.hits)
+            self._scheduler.settle(portion, again=again, in_halves=overflowed, end_on=self._crew.run)
         elif not checking:
             self._start_checks(search)
 

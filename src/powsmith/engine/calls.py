@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from powsmith.engine.areas import Area
-from powsmith.engine.search import Best, Every, First, Lowest, Search
+from powsmith.engine.search import Best, Every, First, Lowest, Runner, Search
 from powsmith.puzzles import Job, Solution
 
 Result = TypeVar("Result")
-CheckOn = Callable[[Callable[[], None]], object] | None
+CheckOn = Runner | None
 
 
 def _for_one(job: Job, area: Area, priority: float, lowest: bool, check_on: CheckOn) -> Search[Solution]:

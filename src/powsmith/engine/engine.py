@@ -25,6 +25,7 @@ class Engine(Calls):
 
     Without `devices` it starts on the CPU and moves to the best GPUs once there is enough to do.
     `memory` (bytes for each device), `lookup_gap` and `batch_seconds` bound memory-hard puzzles' plans.
+    One that is dropped, with all its searches, closes by itself.
     """
 
     def __init__(
@@ -41,9 +42,8 @@ class Engine(Calls):
         if memory is not None and memory < 1:
             raise ValueError(f"memory must be a positive number of bytes, not {memory}")
         self._asked = [devices] if isinstance(devices, str) else list(devices or ())
-        self._threads, self._memory, self._lookup_gap = threads, memory, lookup_gap
-        self.batch_seconds: float | None = None
-        self._roster = Roster(self._asked, threads, self._limits, duty=1)
+        self._threads = threads
+        self._roster = Roster(self, self._asked, threads, Limits(memory, None, lookup_gap), duty=1)
         try:
             self._roster.start()
             lifetime.engines.add(self)
@@ -55,15 +55,24 @@ class Engine(Calls):
         if not self.scheduler.closed:
             for search in list(self.scheduler.searches):
                 search.disown(PowsmithError("the search was started before a fork, and runs in the parent"))
-            self._roster = Roster(self._asked, self._threads, self._limits, self._roster.duty)
+            self._roster = Roster(self, self._asked, self._threads, self._roster.allowed, self._roster.duty)
 
     @property
     def scheduler(self) -> Scheduler:
         return self._roster.scheduler
 
+    @property
+    def batch_seconds(self) -> float | None:
+        return self._roster.allowed.batch_seconds
+
+    @batch_seconds.setter
+    def batch_seconds(self, seconds: float | None) -> None:
+        self._roster.allowed = self._roster.allowed._replace(batch_seconds=seconds)
+
     # Searches
 
     def submit(self, search: Search[Any]) -> None:
+        search.engine = self
         if not search.todo:
             search.end(search.conclusion())
             return
@@ -133,9 +142,6 @@ class Engine(Calls):
 
     def working_on(self, job: Job) -> list[Feeder]:
         return self._roster.working_on(job)
-
-    def _limits(self) -> Limits:
-        return Limits(self._memory, self.batch_seconds, self._lookup_gap)
 
     def close(self, patience: float = 1) -> None:
         """Cancel all searches and release the devices. It does not wait for a compiler."""

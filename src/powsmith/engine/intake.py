@@ -21,8 +21,8 @@ from powsmith.puzzles import Job
 class Owner(Protocol):
     scheduler: Scheduler
     checker: Checker
-    limits: Callable[[], Limits]
 
+    def limits(self) -> Limits: ...
     def rests(self, device: Device, search: Search[Any]) -> bool: ...
     def reassign(self) -> None: ...
 

@@ -23,7 +23,7 @@ class Queue(Calls):
         self._pending: dict[Search[Any], None] = {}
 
     def submit(self, search: Search[Any]) -> None:
-        search.place = self, next(_numbers)
+        search.queue, search.place = self, next(_numbers)
         self._pending[search] = None
         search.add_done_callback(self._pending.pop)  # type: ignore[arg-type]
         self._submit(search)

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -29,13 +30,15 @@ class Roster:
 
     def __init__(
         self,
+        engine: object,
         asked: Sequence[str | Device | Fleet],
         threads: int | None,
-        limits: Callable[[], Limits],
+        allowed: Limits,
         duty: float,
     ) -> None:
-        self._asked, self._threads, self.limits, self.duty = asked, threads, limits, duty
-        self.scheduler, self.checker, self.crew = Scheduler(), Checker(limits), Crew()
+        self._engine = weakref.ref(engine)
+        self._asked, self._threads, self.allowed, self.duty = asked, threads, allowed, duty
+        self.scheduler, self.checker, self.crew = Scheduler(), Checker(self.limits), Crew()
         self.feeders: list[Feeder] = []
         self.cpu: Feeder | None = None
         self._feeding: list[threading.Thread] = []
@@ -47,6 +50,9 @@ class Roster:
         self._seeker: threading.Thread | None = None
         self._hope_until = 0.0  # Until then, a fleet may still replace the last device.
         self._failed: list[tuple[str, int]] = []  # APIs and vendors.
+
+    def limits(self) -> Limits:
+        return self.allowed
 
     def start(self) -> None:
         with self._starting:
@@ -172,6 +178,8 @@ class Roster:
                 dog.tick(self.feeders)
                 if self.scheduler.searches:  # Ctrl-C may have struck before a search was announced.
                     self.scheduler.wake()
+                if self._engine() is None:
+                    self.close(patience=0)
             if self._gpus_wanted and not self._gpus_sought and not self._seeker:
                 self._seek()
         self.crew.close()

@@ -8,11 +8,12 @@ import _thread
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from operator import attrgetter
+from functools import partial
+from operator import attrgetter, call
 from typing import Any
 
 from powsmith.engine.programs import Launch, Program
-from powsmith.engine.search import Portion, Search, Trial
+from powsmith.engine.search import Portion, Runner, Search, Trial
 from powsmith.kernels.board import MAX_SLICES
 from powsmith.puzzles import Solution
 
@@ -80,10 +81,12 @@ class Scheduler:
         top = max((search.priority for search in line if not isinstance(search, Trial)), default=0)
         line = [search for search in line if search.priority == top or isinstance(search, Trial)]
         led, behind = set(), dict[Search[Any], None]()
-        for _, queue, search in sorted((s.place[1], id(s.place[0]), s) for s in line if s.place):
-            if queue in led:
+        for search in sorted(
+            (search for search in line if search.queue is not None), key=attrgetter("place")
+        ):
+            if search.queue in led:
                 behind[search] = None
-            led.add(queue)
+            led.add(search.queue)
         line = [search for search in line if search not in behind]
         if easiest_first:
             line.sort(key=attrgetter("expected"))
@@ -122,7 +125,12 @@ class Scheduler:
             launch.stop(index)
 
     def settle(
-        self, portion: Portion, found: Sequence[Solution] = (), again: bool = False, in_halves: bool = False
+        self,
+        portion: Portion,
+        found: Sequence[Solution] = (),
+        again: bool = False,
+        in_halves: bool = False,
+        end_on: Runner = call,
     ) -> None:
         """Close a slice's account: with its checked solutions, or to be searched `again`."""
         search = portion.search
@@ -136,14 +144,15 @@ class Scheduler:
             search.end(error)
         with self.lock:
             search.unsettled -= portion.area.size
-            if again and not found:
+            if again:
                 search.give_back(portion.area, in_halves)
-        self.conclude(search)
+        self.conclude(search, end_on)
 
-    def conclude(self, search: Search[Any]) -> None:
+    def conclude(self, search: Search[Any], end_on: Runner = call) -> None:
+        """End the search if it is over. `end_on` chooses the thread, which then runs its callbacks."""
         with self.lock:
             conclusion = search.conclusion()
-        if conclusion is not None:
-            search.end(conclusion)
+        if conclusion is not None and not search.done():
+            end_on(partial(search.end, conclusion))
         elif search.todo:
             self.wake()

@@ -15,6 +15,7 @@ from powsmith.puzzles import Job, Puzzle, Solution
 from powsmith.puzzles.criteria import Criterion, Kind
 
 Result = TypeVar("Result")
+Runner = Callable[[Callable[[], None]], object]  # It has a function called, on some thread.
 SURE = 8  # So many times the expected work fails to find a solution once in 3,000 tries.
 _ROWS_TOGETHER = 256
 
@@ -49,8 +50,10 @@ class Search(SafeFuture[Result]):
     first = False  # Whether a hit ends its slice.
     best: Solution | None = None  # So far, of a search for the best. It stays after a cancel or a timeout.
     on_solution: Callable[[Solution], Any] | None = None
-    check_on: Callable[[Callable[[], None]], object] | None = None
-    place: tuple[object, int] | None = None  # Its queue, and its number there.
+    check_on: Runner | None = None
+    engine: object = None  # So that it is not dropped, and closed, under the search.
+    queue: object = None
+    place = 0  # In its queue.
     pinned: Program | None = None  # The only program that may run it.
 
     def __init__(self, job: Job, areas: Sequence[Area], priority: float = 0) -> None:
