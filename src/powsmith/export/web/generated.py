@@ -55,7 +55,7 @@ def _condition(subject: Subject) -> dict[str, object]:
     """A `Condition` serves a call that names no target. A number never does: it may be a mere sample's."""
     job, setting = subject.job, subject.setting
     return {
-        "target": _TARGETS.get(type(job.test)),
+        "target": _TARGETS[type(job.test)] if setting.places else None,
         "data": job.test.data.hex(),
         "places": setting.places,
         "flips": setting.flips,
