@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import pytest
 
-from powsmith.api import AtLeast, Mask, Ranges, ZeroBytes, export
+from powsmith.api import AtLeast, Mask, Prefix, Ranges, ZeroBytes, export
 from tests.devices import oracles
 from tests.support import program, run
 from tests.web import puzzles
@@ -273,6 +273,12 @@ def test_the_command(tmp_path, exported):
     assert (tmp_path / "lib/generated.js").read_text() == (
         exported("quarry") / "lib/generated.js"
     ).read_text()
+
+
+def test_a_kernel_too_long_for_a_browser_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="shorten its prefix"):
+        export(Prefix(bytes(1400)), tmp_path / "out", "web")
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("name", ["challenge", "quarry", "mask", "fixed", "reckless"])

@@ -8,9 +8,26 @@ from powsmith.compiler.targets import Form, Target
 from powsmith.compiler.writer import Value, Writer
 
 _EXPORTED = '"wasm-export-name"="search"'
+_LONGEST_BLOCK = 1500  # Operations.
 
 
-class _SimdWriter(LlvmWriter):
+class _Writer(LlvmWriter):
+    """LLVM's time for WebAssembly grows with the square of a basic block, so long ones are cut."""
+
+    _uncut = 0
+
+    def operation(self, node: Node, args: list[Value]) -> Value | list[Value]:
+        self._uncut += 1
+        if self._uncut > _LONGEST_BLOCK:
+            self._uncut = 0
+            # Never taken, which LLVM cannot know. It would join the blocks around a plain jump.
+            never = self.let("icmp eq ptr %results, null")
+            with self.branch(Value(never, 1)):
+                self.call("void", "llvm.debugtrap", [])
+        return super().operation(node, args)
+
+
+class _SimdWriter(_Writer):
     """WebAssembly cannot rotate a vector. It takes two shifts and an OR, except at some distances."""
 
     def operation(self, node: Node, args: list[Value]) -> Value | list[Value]:
@@ -48,7 +65,7 @@ class WasmTarget(Target):
     def writer(self, kernel: Kernel, form: Form) -> Writer:
         if self.simd:
             return _SimdWriter(128 // kernel.bits, attributes=_EXPORTED)
-        return LlvmWriter(1, attributes=_EXPORTED)
+        return _Writer(1, attributes=_EXPORTED)
 
     def assemble(self, text: str, form: Form) -> bytes:
         return compile_object(

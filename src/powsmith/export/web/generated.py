@@ -18,6 +18,7 @@ from powsmith.puzzles.conditions import Condition
 from powsmith.puzzles.criteria import Bound, Masked, Scored
 
 _TARGETS = {Bound: "bound", Masked: "mask", Scored: "score"}
+MOST_OPERATIONS = 45_000  # Beyond, LLVM takes minutes, and so does a visitor's browser over the shader.
 
 
 def built(recipe: Recipe) -> Artifact:
@@ -72,7 +73,14 @@ def _known_answer(subject: Subject) -> dict[str, object]:
 
 
 def constants(subject: Subject) -> dict[str, object]:
-    vectors = built(subject.searching(WasmTarget(simd=True)))
+    recipe = subject.searching(WasmTarget(simd=True))
+    if (operations := len(recipe.kernel().nodes)) > MOST_OPERATIONS:
+        advice = "shorten its prefix and suffix" if subject.algorithm.prefix else "make a loop with repeat()"
+        raise ValueError(
+            f"{subject.puzzle.name} has {operations:,} operations, and a web export may have "
+            f"{MOST_OPERATIONS:,}: {advice}"
+        )
+    vectors = built(recipe)
     scalar = built(subject.searching(WasmTarget(simd=False)))
     shader = built(subject.searching(WgslTarget(int64=False, threads=64)))
     return {
