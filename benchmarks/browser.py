@@ -23,7 +23,7 @@ from tests.web.browsers import chromium, in_node, in_page, main_thread_tasks, np
 _RELEASED = "de9db2f"
 _PEERS = ["nanocurrency@2.5.0", "ox@1.8.3", "@cap.js/wasm@0.0.6"]
 _SALT = "5f1c9a7e3b2d4c6081f0e9d8c7b6a594"  # With the nonce, one block.
-_TURNS = 8
+_TURNS = 12
 
 # Our rates come from the public calls, and so include their messages and checks.
 _HELPERS = f"""
@@ -54,7 +54,7 @@ _RUNNERS = f"""
     }};
     const generating = async (folder) => {{
         const {{ NanoPow }} = await load(`${{folder}}/index.js`);
-        return async () => (await rate(700, work(NanoPow, one))).rate;
+        return async () => (await rate(300, work(NanoPow, one))).rate;
     }};
     const calling = async (folder, count, call) => {{
         const {{ NanoPow }} = await load(`${{folder}}/index.js`);
@@ -66,7 +66,7 @@ _RUNNERS = f"""
     const solving = async (folder, data) => {{
         const {{ solve }} = await load(`${{folder}}/index.js`);
         const search = (watch) => solve(data, {{ ...one, ...watch, bits: 64 }}).catch(() => {{}});
-        return async () => (await rate(700, search)).rate;
+        return async () => (await rate(300, search)).rate;
     }};
     const subtle = (batch) => timed(async () => {{
         const hash = (nonce) => crypto.subtle.digest("SHA-256", utf8(salt + nonce));
@@ -93,7 +93,7 @@ _RUNNERS = f"""
             const {{ wasmBase64 }} = await load("node_modules/ox/dist/tempo/internal/mine.wasm.js");
             const code = Uint8Array.from(atob(wasmBase64), (letter) => letter.charCodeAt(0));
             const {{ mine }} = (await WebAssembly.instantiate(code)).instance.exports;
-            return timed(() => (mine(2e6) ? NaN : 2e6));
+            return timed(() => (mine(1e6) ? NaN : 1e6));
         }},
         "SHA-256": () => solving("sha256", utf8(salt)),
         // Rust's sha2 in a loop within WebAssembly, from nonce 0 on.
