@@ -110,6 +110,7 @@ class Device {
     const began = performance.now();
     const { hits, overflowed } = unpack(await this.#backEnd.run(queue.index, pack(goal, area), area), area);
     if (goal.first && hits.length) {
+      if (job.ended) return; // Another launch was quicker.
       const [hit] = hits.sort((a, b) => Number(a.nonce - b.nonce));
       // Lanes go through the nonces in order, so the hit that ended a launch tells how far they had come.
       const hashes = area.rows * Number(hit.nonce - area.nonce + 1n);
