@@ -1,6 +1,7 @@
 """Engines and their threads at the two ends of a process: exit and fork."""
 
 import atexit
+import gc
 import os
 import sys
 import threading
@@ -58,6 +59,8 @@ def _finish() -> None:
     for thread in gpu_threads:
         thread.join(max(0, deadline - time.monotonic()))
     LLVM_BUSY.acquire()  # For good. Only now, since a thread that was waited for may have needed it.
+    if hurried_status is not None:
+        gc.freeze()  # Python's last collections would take a tenth of an easy command's time.
 
 
 class _LastOfAll:
