@@ -32,7 +32,7 @@ def machine(root, groups, **files):
 
 @pytest.fixture
 def nothing_promised(monkeypatch):
-    monkeypatch.setattr(host, "scratchpads", set())
+    monkeypatch.setattr(host, "scratchpads", type(host.scratchpads)())
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,17 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
 import pytest
 
+from powsmith.devices import registry
 from powsmith.engine import Engine, watchdog
 from powsmith.errors import DeviceError
 from tests.devices.support import open_engine
-from tests.engine.fakes import Fake, job, nonces_of, solving
+from tests.engine.fakes import Fake, install, job, nonces_of, solving
 from tests.engine.test_process import posix, python
 from tests.support import wait_until
 
@@ -38,6 +40,16 @@ def test_a_device_that_never_answers_is_retired_and_its_work_goes_to_another(imp
         hung.going.set()  # Its late answer counts for nothing.
         wait_until(lambda: hung.closed)
         assert search.hashes == 5000
+
+
+def test_nobody_waits_for_ever_for_a_driver_that_never_lists_its_cards(impatient, monkeypatch):
+    over = threading.Event()
+    install(monkeypatch)
+    monkeypatch.setattr(watchdog, "DISCOVERY_TICKS", 3)
+    monkeypatch.setattr(registry, "best_gpus", lambda *_: over.wait() and [])
+    with Engine(threads=1) as engine:
+        engine.warming(job()).result(60)
+        over.set()
 
 
 @posix

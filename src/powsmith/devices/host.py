@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-scratchpads: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+# By id. A WeakSet cannot be read while another thread adds to it.
+scratchpads: weakref.WeakValueDictionary[int, mmap.mmap] = weakref.WeakValueDictionary()
 
 
 def _control_groups(controller: str, root: Path) -> Iterator[Path]:
@@ -59,7 +60,10 @@ def free_memory(root: Path = Path("/")) -> int:
                 free.append(pair[0] - pair[1] + _cold_file_bytes(group))
     process = psutil.Process()
     # Pages count as free until they are touched, so the next plan would spend them a second time.
-    promised = sum(len(pages) for pages in list(scratchpads) if not pages.closed)
+    promised = 0
+    for reference in scratchpads.valuerefs():
+        with suppress(ValueError):  # It has been closed.
+            promised += len(reference() or b"")
     free = [min(free) - max(0, promised - process.memory_info().rss)]
     if (
         hasattr(psutil, "RLIMIT_AS")

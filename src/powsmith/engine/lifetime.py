@@ -23,14 +23,16 @@ engines: "weakref.WeakSet[Mortal]" = weakref.WeakSet()
 sharing = threading.Lock()  # Guards the table of shared engines.
 # A finished command sets its status here. Its exit then waits for no compiler and no GPU.
 hurried_status: int | None = None
-_gpu_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+
+
+class _GpuThread(threading.Thread):
+    pass
 
 
 def in_background(function: Callable[[], object], name: str, gpu: bool = False) -> threading.Thread:
     """The exit waits a little for a thread that may be in a `gpu`'s driver, which could crash meanwhile."""
-    thread = threading.Thread(target=function, name=f"powsmith {name}", daemon=True)
-    if gpu:
-        _gpu_threads.add(thread)
+    kind = _GpuThread if gpu else threading.Thread
+    thread = kind(target=function, name=f"powsmith {name}", daemon=True)
     thread.start()
     return thread
 
@@ -47,7 +49,7 @@ def close_first() -> None:
 
 
 def _finish() -> None:
-    gpu_threads = [thread for thread in list(_gpu_threads) if thread.is_alive()]
+    gpu_threads = [thread for thread in threading.enumerate() if isinstance(thread, _GpuThread)]
     if hurried_status is not None and (gpu_threads or not LLVM_BUSY.acquire(blocking=False)):
         _close_all(patience=0)
         for stream in sys.stdout, sys.stderr:
@@ -57,7 +59,8 @@ def _finish() -> None:
     _close_all(patience=1 if hurried_status is None else 0)
     deadline = time.monotonic() + 5
     for thread in gpu_threads:
-        thread.join(max(0, deadline - time.monotonic()))
+        with suppress(RuntimeError):  # It is only just starting.
+            thread.join(max(0, deadline - time.monotonic()))
     LLVM_BUSY.acquire()  # For good. Only now, since a thread that was waited for may have needed it.
     if hurried_status is not None:
         gc.freeze()  # Python's last collections would take a tenth of an easy command's time.
@@ -79,7 +82,6 @@ atexit.register(setattr, _LastOfAll(), "exiting", True)
 def _after_fork() -> None:
     global sharing
     sharing = threading.Lock()
-    _gpu_threads.clear()
     for engine in engines:
         engine.after_fork()
 

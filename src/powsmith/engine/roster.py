@@ -176,6 +176,9 @@ class Roster:
         while not self.scheduler.closed:
             if not self._bell.sleep(watchdog.TICK_SECONDS):
                 dog.tick(self.feeders)
+                if self._seeker and dog.age(self._seeker) > watchdog.DISCOVERY_TICKS:
+                    log.warning("going on without further GPUs: their driver does not answer")
+                    self._sought()
                 if self.scheduler.searches:  # Ctrl-C may have struck before a search was announced.
                     self.scheduler.wake()
                 if self._engine() is None:
@@ -205,10 +208,13 @@ class Roster:
             for device in registry.best_gpus(self._failed, working, backends):
                 self.add(device)
         finally:
-            self._seeker = None
-            self._share_cores()
-            self._bell.ring()
-            self.fail_stranded()
+            self._sought()
+
+    def _sought(self) -> None:
+        self._seeker = None
+        self._share_cores()
+        self._bell.ring()
+        self.fail_stranded()
 
     def _ready_for_more(self) -> bool:
         """Importing another back end holds the GIL, so the cards that were found get to start first."""

@@ -9,26 +9,32 @@ from powsmith.errors import DeviceError
 
 TICK_SECONDS = 1.0
 LAUNCH_TICKS = 15
+DISCOVERY_TICKS = 120
 COMPILE_TICKS = 300  # For loading, and for a self-test, in which some drivers finish their compiling.
 
 
 class Watchdog:
     def __init__(self) -> None:
-        self._seen: dict[tuple[Feeder, object], int] = {}  # Ticks for which a call has been under way.
+        self._before: dict[object, int] = {}  # For each call that was under way at the last tick, its age.
+        self._now: dict[object, int] = {}
+
+    def age(self, call: object) -> int:
+        """In ticks. A call that is not asked about after each tick is forgotten."""
+        self._now[call] = self._before.get(call, 0) + 1
+        return self._now[call]
 
     def tick(self, feeders: list[Feeder]) -> None:
-        seen, self._seen = self._seen, {}
+        self._before, self._now = self._now, {}
         for feeder in feeders:
             if feeder.retired or feeder.device.is_host:
                 continue
-            calls: list[tuple[object, int]] = []
             if flight := feeder.waiting_for:
-                launch = id(flight), feeder.landings
-                calls.append((launch, LAUNCH_TICKS if flight.loaded else COMPILE_TICKS))
+                launch = feeder, id(flight), feeder.landings
+                self._watch(feeder, launch, LAUNCH_TICKS if flight.loaded else COMPILE_TICKS)
             if call := feeder.shelf.calling:
-                calls.append((call, COMPILE_TICKS))
-            for call, patience in calls:
-                ticks = self._seen[feeder, call] = seen.get((feeder, call), 0) + 1
-                if ticks > patience:
-                    feeder.retire(DeviceError(f"it has not answered for {patience * TICK_SECONDS:g} s"))
-                    feeder.device.abort()
+                self._watch(feeder, call, COMPILE_TICKS)
+
+    def _watch(self, feeder: Feeder, call: object, patience: int) -> None:
+        if self.age(call) > patience:
+            feeder.retire(DeviceError(f"it has not answered for {patience * TICK_SECONDS:g} s"))
+            feeder.device.abort()

@@ -41,7 +41,7 @@ class Memory:
             self.pages = mmap.mmap(-1, size + spare + _HUGE_PAGE, **private)
         except OSError as error:
             raise NotEnoughMemory(f"cpu needs {size} bytes, and the system refused them: {error}") from error
-        scratchpads.add(self.pages)
+        scratchpads[id(self.pages)] = self.pages
         with suppress(AttributeError, OSError):
             self.pages.madvise(mmap.MADV_HUGEPAGE)
         self.size, self.start = size, -(-_address(self.pages) // _HUGE_PAGE) * _HUGE_PAGE
