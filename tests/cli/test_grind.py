@@ -3,6 +3,7 @@
 import json
 import struct
 
+import pbk
 import pytest
 
 from powsmith.puzzles import sha256d
@@ -76,7 +77,6 @@ def test_when_no_nonce_solves_nothing_else_is_changed(command, monkeypatch):
 
 
 def test_bitcoin_core_accepts_ground_regtest_blocks(command, tmp_path):
-    pbk = pytest.importorskip("pbk")
     core, previous = pbk.load_chainman(tmp_path, pbk.ChainType.REGTEST), REGTEST_GENESIS
     for height in range(1, 17):  # Half of all nonces meet regtest's target, so one block would prove little.
         spent = b"\1" + bytes(32) + b"\xff" * 4 + bytes([2, 0x50 + height, 0]) + b"\xff" * 4

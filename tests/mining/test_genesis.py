@@ -6,6 +6,7 @@ import json
 import re
 import shlex
 
+import pbk
 import pytest
 
 from powsmith.mining import find_genesis
@@ -93,7 +94,6 @@ def test_the_message_is_the_same_in_the_block_and_in_the_source(message):
 
 @pytest.mark.parametrize("message", ["", "a" * 91])
 def test_our_genesis_passes_bitcoin_cores_checks(message):
-    pbk = pytest.importorskip("pbk")
     chain = pbk.ChainParameters(pbk.ChainType.REGTEST)
 
     def is_valid(block):

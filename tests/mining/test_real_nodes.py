@@ -8,6 +8,7 @@ import struct
 import subprocess
 
 import bech32m
+import pbk
 import pytest
 
 from powsmith.errors import PowsmithError
@@ -30,7 +31,6 @@ def segwit_spend(coinbase_id, value):
 
 
 def test_bitcoin_core_accepts_our_blocks(engine, log, tmp_path):
-    pbk = pytest.importorskip("pbk")
     core = pbk.load_chainman(tmp_path, pbk.ChainType.REGTEST)
 
     class Validating(BitcoinNode):

@@ -9,7 +9,9 @@ import pytest
 
 import powsmith
 from powsmith.compiler.message import Bytes
-from powsmith.errors import NoSolution
+from powsmith.engine import Engine
+from powsmith.engine.reference import Reference
+from powsmith.errors import DeviceError, NoSolution, PuzzleError
 from powsmith.puzzles import Job, Puzzle, algorithms, header, nano, webcash
 from powsmith.puzzles.nfactor import parse_schedule
 from tests.devices import oracles
@@ -123,11 +125,19 @@ def test_the_cpu_s_single_hash_is_hashlib_s_scrypt(engine, n):
     assert engine.digest(job, 0, int.from_bytes(block[-4:], "little")) == oracles.scrypt(block, n)
 
 
-def test_a_cpu_that_misses_the_known_answer_checks_nothing(engine):
+def test_a_job_whose_known_answer_is_wrong_is_refused(engine):
     real = algorithms.header_job("scrypt-jane:4", HEADER, 0).rehearsal
     wrong = Job(real.puzzle, real.data, 0, pad_rows=33, known=(real.known[0] + 1, real.known[1]))
-    with pytest.raises(RuntimeError, match="nothing can be checked"):
+    with pytest.raises(PuzzleError, match="not the answer that its job gives as known"):
         engine.digest(wrong, 0, 0)
+
+
+def test_a_cpu_that_misses_the_known_answer_checks_nothing(monkeypatch):
+    job = algorithms.header_job("sha256d", HEADER, 0)
+    job.check = None
+    monkeypatch.setattr(Reference, "_computed", lambda *_: bytes(32))
+    with Engine("cpu", threads=1) as engine, pytest.raises(DeviceError, match="nothing can be checked"):
+        engine.digest(job, 0, 0)
 
 
 @pytest.mark.parametrize(
