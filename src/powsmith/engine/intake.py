@@ -105,9 +105,9 @@ class Intake:
             loaded.tune_at = 2 * loaded.seconds
             loaded.tuned = eager  # Whoever waits for it would wait for ever.
         except Exception as error:  # The form that passed the self-test is still there.
-            loaded.tuned = True
             if not self._scheduler.closed and not loaded.dropped:
                 logging.getLogger("powsmith").warning("a kernel stays untuned: %s", error)
+            loaded.tuned = True  # Only now may `warm` return, and its caller exit.
         finally:
             loaded.tuning = False
             self._scheduler.wake()
