@@ -30,11 +30,8 @@ MEMORY_HARD = [
 
 @contextmanager
 def started(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
-    def as_in_a_terminal():  # A shell's background jobs, such as a test run, inherit SIGINT ignored.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    options = {"env": os.environ | {"TERM": "xterm"}, "preexec_fn": as_in_a_terminal}
-    with subprocess.Popen([*POWSMITH, *arguments], stdout=stdout, stderr=stderr, **options) as process:
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen([*POWSMITH, *arguments], stdout=stdout, stderr=stderr, env=environment) as process:
         try:
             yield process
         finally:
@@ -70,7 +67,6 @@ def test_ctrl_c_waits_for_nothing(tmp_path, hook, arguments):
             os.kill(os.getpid(), signal.SIGINT)
             time.sleep(1000)
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         {hook}
         import powsmith.__main__
     """

@@ -115,8 +115,6 @@ def test_a_system_that_refuses_threads_fails_the_search_rather_than_hanging():
 @posix
 def test_ctrl_c_cancels_the_search_and_leaves_the_engine_usable():
     process = start("""
-        import signal
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         search = shared_engine("cpu", 1).solve(job())
         threading.Thread(target=lambda: wait_until(lambda: search.hashes) and print(flush=True)).start()
         try:

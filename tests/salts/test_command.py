@@ -86,9 +86,10 @@ def test_finds_come_at_once_a_long_wait_is_announced_and_ctrl_c_keeps_all(tmp_pa
         try:
             estimate = process.stderr.readline()
             assert (tmp_path / "printed").read_text()
-        finally:
             process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
     assert re.fullmatch(
         r"powsmith: at \S+ .?H/s a find takes .* on average.*; [\d,]+ more take .*\n", estimate
     )
