@@ -103,6 +103,9 @@ class _Grower:
         value, (a, b, c) = self.pick(bits), (self.chance.randrange(bits) for _ in range(3))
         return (value.rotr(a) ^ value.rotr(b) ^ value.rotr(c)) + self.pick(bits)
 
+    def arx(self, bits):
+        return self.pick(bits).rotr(self.chance.randrange(1, bits)) + self.pick(bits)
+
     def divide(self, bits):
         divisor = self.chance.choice(
             [1, 3, 7, 10, 64, 1000, 65535, 2**31, 2**32 - 5 if bits == 32 else 2**40]
@@ -148,7 +151,7 @@ class _Grower:
 
     def grow(self, size):
         kinds = [self.chain] * 4 + [self.shift] * 2
-        kinds += [self.sigma, self.divide, self.choose, self.table, self.reshape, self.loop]
+        kinds += [self.sigma, self.arx, self.divide, self.choose, self.table, self.reshape, self.loop]
         for _ in range(size):
             self.pool.append(self.chance.choice(kinds)(self.chance.choice([32, 64])))
         return self
