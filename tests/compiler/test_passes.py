@@ -33,6 +33,7 @@ MACHINES = {
     "plain": Machine(),
     "ternary": Machine(ternary=True),
     "pairs": Machine(wide=False, wide_add=False),
+    "chosen carries": Machine(wide=False, wide_add=False, select_carry=True),
     "everything": EVERYTHING,
 }
 
@@ -42,6 +43,12 @@ def arguments(kind, words):
     return [word for k in range(0, 9, 3) for word in (words[k], kind.join(words[k + 1], words[k + 2]))]
 
 
+def results(seed, kind, words):
+    """The first depends on all, as a kernel's filter does. Some passes look only at what that needs."""
+    values = function(seed, kind, arguments(kind, words))
+    return [sum((kind.u64(value) for value in values), kind.u64(0)), *values]
+
+
 @cache
 def case(seed):
     """A graph's roots, and some inputs with the results that plain numbers give."""
@@ -49,17 +56,17 @@ def case(seed):
     chance, trials = random.Random(seed), []
     for _ in range(3):
         inputs = {name: edgy(chance, 32) for name in INPUTS}
-        numbers = arguments(NUMBERS, [Number(value, 32) for value in inputs.values()])
-        trials.append((inputs | {ONE: 1}, [result.value for result in function(seed, NUMBERS, numbers)]))
-    return [word.node for word in function(seed, WORDS, arguments(WORDS, words))], trials
+        numbers = [Number(value, 32) for value in inputs.values()]
+        trials.append((inputs | {ONE: 1}, [result.value for result in results(seed, NUMBERS, numbers)]))
+    return [word.node for word in results(seed, WORDS, words)], trials
 
 
 def assert_preserves(transform):
     for seed in SEEDS:
         roots, trials = case(seed)
         changed = transform(roots)
-        for inputs, results in trials:
-            assert interpret(changed, inputs) == results, f"seed {seed}"
+        for inputs, expected in trials:
+            assert interpret(changed, inputs) == expected, f"seed {seed}"
 
 
 def test_the_interpreter_agrees_with_plain_numbers():

@@ -1,13 +1,16 @@
 """What only a real card is fast or large enough for."""
 
-from concurrent.futures import ThreadPoolExecutor
+import hashlib
+import itertools
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 
 import pytest
 
 from powsmith.devices import registry
-from powsmith.errors import DeviceError
-from powsmith.puzzles import algorithms
+from powsmith.errors import DeviceError, PowsmithError
+from powsmith.puzzles import algorithms, nano
 from tests.devices import oracles
 from tests.devices.support import assert_healthy, open_engine, program_of
 from tests.support import vectors
@@ -36,6 +39,30 @@ def test_all_nonces_of_real_headers(card):
             for nonce in nonces:
                 assert int.from_bytes(oracles.sha256d(oracles.with_nonce(header, nonce)), "little") <= target
         assert_healthy(engine)
+
+
+def test_short_searches_from_many_threads_while_the_engine_closes(card):
+    """A caller's own thread may launch these."""
+    threshold, found = 2**64 - 2**44, []
+
+    def ask(engine, thread):
+        with suppress(CancelledError, PowsmithError):
+            for count in itertools.count():
+                root = bytes([thread]) + count.to_bytes(31)
+                found.append((root, engine.find(nano.job(root, threshold)).nonce))
+
+    with ThreadPoolExecutor() as pool, open_engine(card) as engine:
+        engine.warm(nano.job(bytes(32), threshold))
+        asking = [pool.submit(ask, engine, 0)]
+        wait(asking, 0.3)
+        asking += [pool.submit(ask, engine, thread) for thread in (1, 2, 3)]
+        wait(asking, 0.3)
+        assert_healthy(engine)
+    assert [each.result() for each in asking] == [None] * 4
+    assert {root[0] for root, _ in found} == {0, 1, 2, 3}
+    for root, nonce in found:
+        digest = hashlib.blake2b(nonce.to_bytes(8, "little") + root, digest_size=8).digest()
+        assert int.from_bytes(digest, "little") >= threshold
 
 
 @cache

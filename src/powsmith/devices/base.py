@@ -27,7 +27,7 @@ class Module(ABC):
     def start(self, tasks: bytearray, results: bytearray, threads: int) -> Run:
         """Start after the runs already made, without waiting. `threads` makes whole workgroups."""
 
-    def run_here(self, tasks: bytearray, results: bytearray) -> bool:
+    def run_here(self, tasks: bytearray, results: bytearray, threads: int) -> bool:
         """Run on the calling thread, if the device can. For runs too short to be worth waking another."""
         return False
 

@@ -2,8 +2,9 @@
 
 import ctypes
 import threading
+import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuda.bindings import driver
 
@@ -18,6 +19,7 @@ from powsmith.text import show_size
 
 _ARGUMENT_TYPES = (*[ctypes.c_uint64] * 4, ctypes.c_uint32)
 _RESERVE = 512 << 20  # Left for the display, the driver and the lanes' state.
+_NAP, _PATIENCE = 2e-5, 0.1  # Seconds, for a launch that its caller waits for.
 
 
 def _call(function: Callable[..., Any], *arguments: object) -> Any:
@@ -37,6 +39,13 @@ def discover() -> list[Device]:
     return [CudaDevice(index) for index in range(_call(driver.cuDeviceGetCount))]
 
 
+class _Grid(NamedTuple):
+    function: Any
+    blocks: int
+    threads: int  # In each.
+    memory: Sequence[int]
+
+
 class _Slot:
     """What one launch in flight needs. With a stream each, the next fills the card as this one ends."""
 
@@ -47,6 +56,22 @@ class _Slot:
         self.event = _call(driver.cuEventCreate, flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING)
         self.device, self.host = int(_call(driver.cuMemAlloc, size)), int(_call(driver.cuMemAllocHost, size))
         self.view = memoryview((ctypes.c_char * size).from_address(self.host)).cast("B")
+
+    def start(self, grid: _Grid, tasks: bytearray, results: bytearray) -> None:
+        # The results come first, where their alignment is sure.
+        split, size = len(results), len(results) + len(tasks)
+        self.view[:split], self.view[split:size] = results, tasks
+        arguments = (self.device + split, self.device, *grid.memory, 1), _ARGUMENT_TYPES
+        shape = grid.blocks, 1, 1, grid.threads, 1, 1
+        _call(driver.cuMemcpyHtoDAsync, self.device, self.host, size, self.stream)
+        _call(driver.cuLaunchKernel, grid.function, *shape, 0, self.stream, arguments, 0)
+        _call(driver.cuMemcpyDtoHAsync, self.host, self.device, split, self.stream)
+
+    def busy(self) -> bool:
+        if driver.cuStreamQuery(self.stream)[0] == driver.CUresult.CUDA_ERROR_NOT_READY:
+            return True
+        _call(driver.cuStreamQuery, self.stream)
+        return False
 
     def close(self) -> None:
         driver.cuMemFree(self.device)
@@ -72,6 +97,8 @@ class CudaDevice(Device):
         self._control: _Slot | None = None  # Where stop flags are copied from.
         self._free_slots: list[_Slot] = []
         self._stopping = threading.Lock()
+        self._callers: _Slot | None = None  # For `run_here`.
+        self.borrowed = threading.Lock()  # Held while a caller's thread launches, and to close what it uses.
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -88,6 +115,7 @@ class CudaDevice(Device):
             self._context = _call(driver.cuDevicePrimaryCtxRetain, self._handle)
         if self._control is None:  # On a full card this fails, and the next search tries again.
             _call(driver.cuCtxSetCurrent, self._context)
+            self._callers = self._callers or _Slot(1 << 17)
             self._control = _Slot(4)
             self._control.view[:] = (1).to_bytes(4, "little")
 
@@ -108,26 +136,35 @@ class CudaDevice(Device):
     def release(self, buffer: int) -> None:
         self.call(driver.cuMemFree, buffer)
 
-    def run(
-        self,
-        function: Any,
-        blocks: int,
-        threads: int,
-        memory: Sequence[int],
-        tasks: bytearray,
-        results: bytearray,
-    ) -> Run:
+    def run_here(self, grid: _Grid, tasks: bytearray, results: bytearray) -> bool:
+        """Needs `borrowed`. Naps, since a thread that sleeps for a millisecond wakes slowly.
+
+        A launch that outlasts the patience, or that Ctrl-C leaves behind, keeps the slot until it ends.
+        """
+        if not (slot := self._callers) or len(tasks) + len(results) > slot.size:
+            return False
+        driver.cuCtxPushCurrent(self._context)  # The caller may use CUDA too.
+        try:
+            if slot.busy():
+                return False
+            slot.start(grid, tasks, results)
+            deadline = time.perf_counter() + _PATIENCE
+            while slot.busy():
+                if time.perf_counter() > deadline:
+                    return False
+                time.sleep(_NAP)
+        finally:
+            driver.cuCtxPopCurrent()
+        results[:] = slot.view[: len(results)]
+        return True
+
+    def run(self, grid: _Grid, tasks: bytearray, results: bytearray) -> Run:
         _call(driver.cuCtxSetCurrent, self._context)
-        # The results come first, where their alignment is sure.
-        split, size = len(results), len(results) + len(tasks)
+        size = len(results) + len(tasks)
         if self._free_slots and self._free_slots[-1].size < size:
             self._free_slots.pop().close()
         slot = self._free_slots.pop() if self._free_slots else _Slot(max(2 * size, 1 << 20))
-        slot.view[:split], slot.view[split:size] = results, tasks
-        arguments = (slot.device + split, slot.device, *memory, 1), _ARGUMENT_TYPES
-        _call(driver.cuMemcpyHtoDAsync, slot.device, slot.host, size, slot.stream)
-        _call(driver.cuLaunchKernel, function, blocks, 1, 1, threads, 1, 1, 0, slot.stream, arguments, 0)
-        _call(driver.cuMemcpyDtoHAsync, slot.host, slot.device, split, slot.stream)
+        slot.start(grid, tasks, results)
         _call(driver.cuEventRecord, slot.event, slot.stream)
         running = True
 
@@ -138,7 +175,7 @@ class CudaDevice(Device):
             finally:
                 with self._stopping:
                     running = False
-                results[:] = slot.view[:split]
+                results[:] = slot.view[: len(results)]
                 self._free_slots.append(slot)
 
         def stop(offset: int) -> None:
@@ -155,11 +192,11 @@ class CudaDevice(Device):
         return Run(wait, stop)
 
     def close(self) -> None:
-        with self._stopping:
-            control, self._control = self._control, None
+        with self.borrowed, self._stopping:
+            spare, self._control, self._callers = (self._control, self._callers), None, None
         if self._context is not None:
             driver.cuCtxSetCurrent(self._context)
-            for slot in filter(None, (*self._free_slots, control)):
+            for slot in filter(None, (*self._free_slots, *spare)):
                 slot.close()
             driver.cuDevicePrimaryCtxRelease(self._handle)
             self._context, self._free_slots = None, []
@@ -190,9 +227,19 @@ class _CudaModule(Module):
         resident = _call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, self._function, self._block, 0)
         self.threads = resident * device.processors * self._block
 
+    def _grid(self, threads: int) -> _Grid:
+        return _Grid(self._function, threads // self._block, self._block, self._memory)
+
     def start(self, tasks: bytearray, results: bytearray, threads: int) -> Run:
-        blocks = threads // self._block
-        return self._device.run(self._function, blocks, self._block, self._memory, tasks, results)
+        return self._device.run(self._grid(threads), tasks, results)
+
+    def run_here(self, tasks: bytearray, results: bytearray, threads: int) -> bool:
+        if self._device.borrowed.locked():
+            return False
+        with self._device.borrowed:
+            return self._function is not None and self._device.run_here(self._grid(threads), tasks, results)
 
     def close(self) -> None:
+        with self._device.borrowed:
+            self._function = None
         self._device.call(driver.cuModuleUnload, self._module)

@@ -35,8 +35,8 @@ class Calls(ABC):
     @abstractmethod
     def submit(self, search: Search[Any]) -> None: ...
 
-    def _solved_here(self, job: Job, area: Area) -> tuple[Solution, int] | None:
-        """On this thread, if that is quicker. With the hashes that it took."""
+    def _found_here(self, job: Job, area: Area, timeout: float | None) -> Solution | None:
+        """On this thread, if that is quicker."""
         return None
 
     def _started(self, search: Search[Result]) -> Search[Result]:
@@ -101,8 +101,8 @@ class Calls(ABC):
     ) -> Solution:
         """`solve` and wait. Wherever Ctrl-C strikes, no search is left running."""
         area = Area.of(job, rows, nonces)
-        if not lowest and (solved := self._solved_here(job, area)):  # A future would take as long again.
-            return solved[0]
+        if not lowest and (found := self._found_here(job, area, timeout)):
+            return found
         return self._awaited(_for_one(job, area, 0, lowest, check_on), timeout)
 
     def find_all(

@@ -88,7 +88,13 @@ class Engine(Calls):
             self._roster.submit(search)
 
     def _solved_here(self, job: Job, area: Area) -> tuple[Solution, int] | None:
-        return inline.solve(self._roster, job, area)
+        return inline.on_cpu(self._roster, job, area)
+
+    def _found_here(self, job: Job, area: Area, timeout: float | None) -> Solution | None:
+        if solved := self._solved_here(job, area):
+            return solved[0]
+        patient = timeout is None or timeout > 10 * inline.GPU_SECONDS
+        return inline.on_gpu(self._roster, job, area) if patient else None
 
     def queue(self) -> Queue:
         """A new line of searches, each of which starts behind the earlier ones."""

@@ -97,7 +97,9 @@ class Feeder:
         for program, flight in list(self._paused.items()):
             if flight.search.done() or self._holds_up(flight.search):
                 self._abandon(self._paused.pop(program))
-        self.shelf.sweep(lambda program: any(flight.program is program for flight in self._flights))
+        self.shelf.sweep(
+            lambda program: any(flight.program.module is program.module for flight in self._flights)
+        )
 
     def _holds_up(self, search: Search[Any]) -> bool:
         """Whether a working device has nothing left to take but the batch that this paused one holds."""

@@ -38,7 +38,7 @@ class Flight:
             assert portion.search.cost
             operations += outcome.hashes * portion.search.cost.operations
         full = operations > loaded.budget / 4 and all(outcome.complete for outcome in outcomes)
-        if loaded.rival and full:
+        if loaded.tuning and full:
             loaded.timings.append((self.program, operations, self.seconds))
         wanted = _PAD_SHARE * device.turn_seconds if self.program.memory else device.seconds
         loaded.learn(operations, self.seconds + 1e-6, wanted)

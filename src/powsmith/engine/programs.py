@@ -73,16 +73,20 @@ class Program:
         rows = max(1, min(self._max_rows, hashes // 2))
         return Capacity(lanes, rows, lanes * max(1, hashes // (rows + 2)))
 
+    def _threads_for(self, slices: Sequence[Slice]) -> int:
+        needed = -(-max(piece.nonces for piece in slices) // self._each)
+        return min(self.threads, -(-needed // self._workgroup) * self._workgroup)
+
     def launch(self, slices: Sequence[Slice]) -> Launch:
         """Start after the launches already made, without waiting."""
-        board, needed = Board(slices), -(-max(piece.nonces for piece in slices) // self._each)
-        threads = min(self.threads, -(-needed // self._workgroup) * self._workgroup)
-        return Launch(board, self.module.start(board.tasks, board.results, threads))
+        board = Board(slices)
+        return Launch(board, self.module.start(board.tasks, board.results, self._threads_for(slices)))
 
     def run_here(self, piece: Slice) -> Outcome | None:
         """On the calling thread, if the device can."""
         board = Board([piece])
-        return board.outcomes()[0] if self.module.run_here(board.tasks, board.results) else None
+        ran = self.module.run_here(board.tasks, board.results, self._threads_for([piece]))
+        return board.outcomes()[0] if ran else None
 
     def release(self) -> None:
         """Give back the scratchpad, which takes no compiler."""

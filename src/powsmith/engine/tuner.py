@@ -4,6 +4,7 @@ Each rival proves itself first, and is then timed on the job that asked for it. 
 own launches, so tuning wastes none of its work.
 """
 
+import copy
 import json
 import time
 from collections.abc import Sequence
@@ -133,7 +134,8 @@ class Race:
             return program.run_here(piece) and time.perf_counter() - started
 
         nonces = min(3 * capacity.lanes, job.puzzle.nonces)
-        if self._cost.operations * nonces * rows > 1 << 30:  # A turn would hold the GIL for long.
+        slow = self._cost.operations * nonces * rows > 1 << 30  # A turn would hold the GIL for long.
+        if slow or not self._bench.device.is_host:
             return None
         while (
             (taken := seconds(programs[0], nonces)) and taken < _TURN_SECONDS and nonces < job.puzzle.nonces
@@ -153,20 +155,26 @@ class Race:
         return rates
 
     def _heat(self, program: Program, threads: int) -> float:
-        """Operations a second. The device runs no two programs at once, so their times stay apart."""
-        loaded, scheduler = self._loaded, self._bench.scheduler
+        """Operations a second, from idle to idle, since launches in flight together blur each other's times.
+
+        A device finishes one program's launches before it starts another's, and a copy is another.
+        """
+        loaded, scheduler, rival = self._loaded, self._bench.scheduler, copy.copy(program)
         with scheduler.lock:
-            loaded.rival, program.threads, loaded.timings = program, threads, []
-        filler, deadline = Filler(self._job, program, self._cost), time.monotonic() + _HEAT_SECONDS
+            loaded.rival, rival.threads, loaded.timings = rival, threads, []
+        filler, deadline = Filler(self._job, rival, self._cost), time.monotonic() + _HEAT_SECONDS
         try:
             if self._eager:
                 scheduler.add(filler)
-            # The first two may have been started before the heat, or into an idle device.
-            while len(own := [timing for timing in loaded.timings if timing[0] is program][2:]) < _LAUNCHES:
+            while len(own := [timing for timing in loaded.timings if timing[0] is rival]) < _LAUNCHES:
                 self._require_wanted()
                 if time.monotonic() > deadline:
                     raise Interrupted
-                time.sleep(self._bench.device.seconds)
+                time.sleep(rival.device.seconds / 2)
         finally:
             filler.cancel()
+            with scheduler.lock:
+                loaded.rival = None
+        time.sleep(rival.device.depth * max(timing[2] for timing in own))  # For those still in flight.
+        own = [timing for timing in loaded.timings if timing[0] is rival]
         return sum(timing[1] for timing in own) / sum(timing[2] for timing in own)

@@ -6,7 +6,6 @@ processor to itself.
 """
 
 import logging
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -89,11 +88,10 @@ class Demand(NamedTuple):
         """The time that a lane takes for each row. Three things bound it, and none sharply."""
         model = plan.model
         effort, rounds = self.pad.effort(plan.gap, model.unit), plan.lanes / model.busy
-        crowd = math.ceil(rounds) if rounds > 1 else rounds
         bounds = (
             effort.steps + effort.waits * model.latency,
-            crowd * effort.steps / model.overlap,
-            crowd * model.store / plan.gap,
+            rounds * effort.steps / model.overlap,
+            rounds * model.store / plan.gap,
         )
         return float(sum(bound**4 for bound in bounds) ** 0.25)
 
@@ -101,20 +99,18 @@ class Demand(NamedTuple):
         return self.pad.effort(plan.gap, plan.model.unit).in_step
 
 
-def _fitted(model: DeviceModel, demand: Demand, gap: int, budget: int) -> list[Plan]:
+def _fitted(model: DeviceModel, demand: Demand, gap: int, budget: int) -> Plan:
     rows = -(-demand.rows // gap)
     lane_bytes = rows * demand.row_bytes
     in_buffers = model.buffers * model.buffer_lanes(lane_bytes)
     lanes = min(budget // lane_bytes, (_MAX_ROWS - 1) // (rows * model.team), model.most, in_buffers)
-    whole = lanes - lanes % (model.busy if lanes > model.busy else model.unit)
-    # Past `busy`, all wait for the processors that have more. Teams mostly wait anyway, and may gain by it.
-    counts = [whole, lanes - lanes % model.unit] if model.team > 1 else [whole]
-    return [Plan(model, count, gap, lane_bytes) for count in counts]
+    # Past `busy`, all would wait for the processors that have more.
+    return Plan(model, lanes - lanes % (model.busy if lanes > model.busy else model.unit), gap, lane_bytes)
 
 
 def _fastest(model: DeviceModel, demand: Demand, budget: int, limits: Limits, device: str) -> Plan:
     gaps = [limits.lookup_gap] if limits.lookup_gap else _GAPS if demand.pad.heeds_gap else [1]
-    plans = [plan for gap in gaps for plan in _fitted(model, demand, gap, budget)]
+    plans = [_fitted(model, demand, gap, budget) for gap in gaps]
     if not any(plan.lanes for plan in plans):
         needed = model.unit * plans[-1].lane_bytes
         caps = f", but only in {model.buffers} buffers of {show_size(model.buffer_bytes)}"

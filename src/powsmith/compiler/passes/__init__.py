@@ -20,6 +20,7 @@ class Machine(NamedTuple):
 
     wide: bool = True  # Every operation exists for 64 bits.
     wide_add: bool = True  # At least addition does, or there is an add with carry.
+    select_carry: bool = False  # Failing that, choose between two sums instead of adding a carry.
     ternary: bool = False  # Any bitwise function of three words is one instruction.
     rotate_add: bool = False  # `rotr(x) + y` is one instruction.
     short_chains: bool = False  # So few threads run that the latency of each operation is what counts.
@@ -32,7 +33,11 @@ class Machine(NamedTuple):
 def passes(machine: Machine) -> dict[str, Pass]:
     chosen: list[tuple[str, Pass, bool]] = [
         ("regroup", regroup, True),
-        ("split words", partial(split_words, keep_add=machine.wide_add), not machine.wide),
+        (
+            "split words",
+            partial(split_words, keep_add=machine.wide_add, select_carry=machine.select_carry),
+            not machine.wide,
+        ),
         ("factor rotations", factor_rotations, machine.rotate_add),
         ("shorten chains", shorten_chains, machine.short_chains),
         ("fuse logic", fuse_logic, machine.ternary),

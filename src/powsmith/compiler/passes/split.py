@@ -37,14 +37,15 @@ def _divide(x: Pair, divisor: int) -> Pair:
     return (upper // divisor) << 16 | lower // divisor, x[1] // divisor
 
 
-def _wide(node: Node, args: list[Word]) -> Pair:
+def _wide(node: Node, args: list[Word], select_carry: bool) -> Pair:
     """The halves of a 64-bit result."""
     pairs = [halves(arg) if arg.bits == 64 else (arg, arg) for arg in args]
     zero, x, y = u32(0), pairs[0], pairs[-1]
     match node.op:
         case Op.ADD:
-            low = x[0] + y[0]
-            return low, x[1] + y[1] + select(low < x[0], 1, 0)
+            low, high = x[0] + y[0], x[1] + y[1]
+            carry = low < x[0]
+            return low, select(carry, high + 1, high) if select_carry else high + select(carry, 1, 0)
         case Op.SUB:
             return x[0] - y[0], x[1] - y[1] - select(x[0] < y[0], 1, 0)
         case Op.MUL:
@@ -80,7 +81,7 @@ def _loop(node: Node, new: dict[Node, Node]) -> Node:
     return Node(node.op, 0, args, (level, tuple(start)))
 
 
-def split_words(roots: Sequence[Node], keep_add: bool) -> list[Node]:
+def split_words(roots: Sequence[Node], keep_add: bool, select_carry: bool = False) -> list[Node]:
     """With `keep_add`, additions stay whole between a JOIN and a LOW and HIGH, for the target's carry."""
 
     def variable(node: Node, key: int, new: dict[Node, Node]) -> Word:
@@ -103,6 +104,6 @@ def split_words(roots: Sequence[Node], keep_add: bool) -> list[Node]:
             return ((x1 == y1) & (x0 == y0) if node.op is Op.EQ else (x1 < y1) | (x1 == y1) & (x0 < y0)).node
         if node.bits != 64 or node.op in (Op.CONST, Op.JOIN) or (keep_add and node.op is Op.ADD):
             return None
-        return join(*_wide(node, args)).node
+        return join(*_wide(node, args, select_carry)).node
 
     return rewrite(roots, rule)

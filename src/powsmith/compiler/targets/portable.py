@@ -71,10 +71,14 @@ class WgslTarget(PortableTarget):
 
     def _machines(self, kernel: Kernel) -> list[Machine]:
         machines = super()._machines(kernel)
-        if self.nvidia and kernel.bits == 64:
-            # Enough for the shifts that take one dot product. Without carries, there are more additions.
-            machines.append(Machine(wide=False, wide_add=self.int64, dot_load=0.53 if self.int64 else 1.08))
-        return machines
+        if kernel.bits != 64:
+            return machines
+        if self.int64:  # Enough dot products for the shifts that take one each.
+            return [*machines, Machine(wide=False, dot_load=0.53)] if self.nvidia else machines
+        # Compilers make of the choice an addition under a predicate, which is one instruction fewer.
+        halves = Machine(wide=False, wide_add=False, select_carry=True)
+        dots = [halves._replace(dot_load=0.4), halves._replace(select_carry=False, dot_load=1.08)]
+        return [halves, *machines, *(dots if self.nvidia else ())]
 
     def writer(self, kernel: Kernel, form: Form) -> Writer:
         return WgslWriter(self._shape(kernel, form))

@@ -74,7 +74,7 @@ class _CpuModule(Module):
             calls = [(*shared, 0, 0)] * (device.threads - spare)
         return Run(device.run(calls), lambda offset: results.__setitem__(offset, 1))
 
-    def run_here(self, tasks: bytearray, results: bytearray) -> bool:
+    def run_here(self, tasks: bytearray, results: bytearray, threads: int) -> bool:
         with self._in_use:
             if not self._code or self._memory:
                 return False
