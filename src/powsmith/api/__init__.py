@@ -97,6 +97,13 @@ __all__ = [
 ]
 
 
+def _refuse_a_count_of_bits(job: Job) -> None:
+    # No search meets such a target by chance, and one for it would never end.
+    target = job.target if isinstance(job, Job) and job.expected > 2**100 else None
+    if isinstance(target, int) and 1 < target <= 8 * job.puzzle.digest_size:
+        raise ValueError(f"the target is no count of bits: write puzzle.zero_bits({job.target})")
+
+
 def solve(
     job: Job,
     *,
@@ -111,10 +118,7 @@ def solve(
 
     Raises NoSolution if the whole range has none. A timeout (TimeoutError) or Ctrl-C stops the search.
     """
-    # No search meets such a target by chance, and one for it would never end.
-    target = job.target if isinstance(job, Job) and job.expected > 2**100 else None
-    if isinstance(target, int) and 1 < target <= 8 * job.puzzle.digest_size:
-        raise ValueError(f"the target is no count of bits: write puzzle.zero_bits({job.target})")
+    _refuse_a_count_of_bits(job)
     return shared_engine(device, threads).find(job, timeout, nonces=nonces, rows=rows, lowest=lowest)
 
 
@@ -142,6 +146,7 @@ def best(
     on_improvement: Callable[[Solution], object] | None = None,
 ) -> Solution:
     """The best solution in the ranges, or the best so far when the timeout comes."""
+    _refuse_a_count_of_bits(job)
     engine = shared_engine(device, threads)
     found = engine.find_all(
         job, timeout, nonces=nonces, rows=rows, on_solution=on_improvement, best_only=True

@@ -95,6 +95,14 @@ def compile_assembly(text: str, processor: Processor, keep_order: bool = False) 
         return _compile(text, processor, keep_order, assembly=True)
 
 
+@cache
+def _promoter() -> "llvm.ModulePassManager":
+    """One for the process, since llvmlite never frees one."""
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_sroa_pass()
+    return manager
+
+
 def _compile(text: str, processor: Processor, keep_order: bool, assembly: bool = False) -> bytes:
     """Only variables are promoted before code generation: LLVM's own regrouping would undo ours."""
     machine = target_machine(processor, assembly)
@@ -103,9 +111,7 @@ def _compile(text: str, processor: Processor, keep_order: bool, assembly: bool =
     module = llvm.parse_assembly(text + room, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    manager = llvm.create_new_module_pass_manager()
-    manager.add_sroa_pass()
-    manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    _promoter().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     # Its scheduler would undo our interleaving. The switch is the whole process's, so it is put back.
     llvm.set_option("powsmith", f"-enable-misched={int(not keep_order)}")
     try:

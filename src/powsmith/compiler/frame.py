@@ -84,8 +84,10 @@ class OpenTask:
             for place, output in enumerate(kernel.outputs):
                 writer.store(Space.RESULTS, self[Task.HITS] + place, writer.element(Word(output), u32(0)))
             return
-        with writer.when(self._any(kernel.filters)), writer.when(self._any(kernel.tests)):
-            self._record_hits(row, offset)
+        with writer.when(self._any(kernel.filters)):
+            writer.set_apart(kernel.tests)
+            with writer.when(self._any(kernel.tests)):
+                self._record_hits(row, offset)
 
     def close(self) -> None:
         if self.writer.fault:

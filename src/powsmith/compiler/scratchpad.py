@@ -1,6 +1,7 @@
 """A lane's private memory, and the loops over it that may pause between launches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ class Scratchpad:
         self._effects: list[Node] | None = None
         self._numbers = count()
         self.row_words = 0
+        self._vouched = False
 
     @property
     def gap(self) -> int:
@@ -66,6 +68,19 @@ class Scratchpad:
             raise PuzzleError("a sweep's `going` must return a comparison of words")
         return close_loop(Op.SWEEP, level, condition, state, results, effects)
 
+    @contextmanager
+    def vouching(self, count: Word) -> Iterator[Word]:
+        """For our own hashes, which promise to use only rows up to `(count - 1) // gap` of what this gives.
+
+        That is checked once, instead of every row at each step.
+        """
+        fits = (count - 1) // self._gap < given(PAD_ROWS)
+        self._vouched = True
+        try:
+            yield checked(select(fits, count, 1), fits, Fault.ROW)
+        finally:
+            self._vouched = False
+
     def store(self, row: Word, words: Sequence[Word], when: Word) -> None:
         """`when` may depend on the sweep's index and the job, but not on the lane."""
         self._effect(Op.STORE, when, row, words)
@@ -89,7 +104,7 @@ class Scratchpad:
             if not words or len(words) != self.row_words:
                 raise PuzzleError("a scratchpad's rows must all be of one size, a multiple of 16 words")
         when = u32(0) == 0 if when is None else when
-        if op is not Op.PREFETCH:
+        if op is not Op.PREFETCH and not self._vouched:
             inside = row < given(PAD_ROWS)
             row = checked(select(inside, row, 0), inside | ~when, Fault.ROW)
         args = (when, row, *words)

@@ -3,7 +3,8 @@
 Later passes and the renderers rely on this, and LLVM ends the process at some graphs that break it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from operator import attrgetter
 
 from powsmith.compiler.graph import JOB, LANE, OUTSIDE_LOOPS, STEP, Node, Op, loop_bit, loop_parts, ordered
 from powsmith.errors import PuzzleError
@@ -22,6 +23,8 @@ _FIXED = {  # The widths of the arguments.
     Op.JOIN: (32, 32),
 }
 _EFFECTS = {Op.LOAD, Op.STORE, Op.PREFETCH}
+_SPECIAL = {Op.LOOP, Op.SWEEP, Op.SHUFFLE, *_EFFECTS}
+_bits = attrgetter("bits")
 
 
 def _widths_fit(node: Node) -> bool:
@@ -60,19 +63,21 @@ def _check_stages(node: Node) -> None:
         raise PuzzleError("whether a row is stored may depend on the sweep's index, but not on the hash")
 
 
-def verify(roots: Sequence[Node]) -> None:
-    nodes = ordered(roots)
+def verify(roots: Sequence[Node], verified: Container[Node] = ()) -> None:
+    nodes = ordered(roots, verified)
     if len(nodes) > MAX_NODES:
         raise PuzzleError(f"a hash may have {MAX_NODES:,} operations, not {len(nodes):,}: use repeat()")
-    for node in nodes:
+    # Thousands of nodes have a few dozen shapes.
+    for node in {(node.op, node.bits, *map(_bits, node.args)): node for node in nodes}.values():
         if not _widths_fit(node):
             widths = " and ".join(dict.fromkeys(str(arg.bits) for arg in node.args))
             raise PuzzleError(
                 f"{node.op} cannot take words of {widths} bits: the scratchpad takes 32-bit words, and "
                 "`when` and `going` a comparison. Change widths with u32() or u64()"
             )
-        if node.op in (Op.LOOP, Op.SWEEP) or node.op in _EFFECTS:
-            _check_stages(node)
+    nodes = [node for node in nodes if node.op in _SPECIAL]
+    for node in nodes:
+        _check_stages(node)
     team = next((node.imm[0] for node in nodes if node.op is Op.SHUFFLE), 1)
     if any(node.op in (Op.LOAD, Op.STORE) and (len(node.args) - 2) * team % 16 for node in nodes):
         raise PuzzleError("a scratchpad's rows must all be of one size, a multiple of 16 words")

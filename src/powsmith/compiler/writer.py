@@ -197,6 +197,10 @@ class Writer(ABC):
         """Add to a word of RESULTS atomically, and give what it held."""
         return self.word(self.atomic_add(self.value(index), self.value(amount)))
 
+    def set_apart(self, roots: Sequence[Node]) -> None:
+        """`roots` are seldom computed, so a driver's compiler should not change other code to suit them."""
+        return
+
     def any_lane(self, condition: Word) -> Word:
         """Whether it holds for any of the lanes that run in step with this one."""
         return condition

@@ -161,14 +161,20 @@ class First(_One):
         super().__init__(job, [after, before, later], priority)
         self.area = area
 
+    @property
+    def _likely(self) -> float:
+        """Hashes to a solution. A user's hash may meet its condition far more seldom than chance would."""
+        return max(self.job.expected, self.hashes / 64)
+
     def wants_work(self, running: float = 0) -> bool:
         """A further slice would be hashed for nothing, and delay the answer, if one that runs solves."""
-        likely_solved = running * SURE >= self.job.expected or self.unsettled >= SURE * self.job.expected
+        likely_solved = running * SURE >= self._likely or self.unsettled >= SURE * self._likely
         return bool(self.todo) and not self.checks and not likely_solved
 
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
         """Lanes that have one nonce each are done sooner than one lane with many rows."""
-        return SURE * self.job.expected, SURE * self.job.expected / capacity.lanes
+        hashes = SURE * self._likely
+        return hashes, hashes / capacity.lanes
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
         self._found = self._found or found[0]

@@ -27,7 +27,8 @@ def romix(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> list[Wor
     """Throughout, each 64 bytes stand as the mix's square, and are spread over the lane's team."""
     pad.effort = _effort
     places = [start + place for start in range(0, len(block), 16) for place in mix.layout]
-    mixed = _romix(mix, spread([block[place] for place in places], pad.team), n, pad)
+    with pad.vouching(n) as rows:
+        mixed = _romix(mix, spread([block[place] for place in places], pad.team), rows, pad)
     by_place = dict(zip(places, gather(mixed, pad.team), strict=True))
     return [by_place[place] for place in range(len(block))]
 

@@ -127,7 +127,7 @@ class Puzzle:
         # A filter on a word that never changes would let everything through.
         filters = [hot if hot.node.stage & LANE else exact for hot, exact in tests]
         outputs = [reduce(or_, filters).node, *(exact.node for _, exact in tests)]
-        verify(outputs)
+        verify(outputs, set(roots))
         return Kernel(outputs, sliced=bool(share), offered=frozenset(choices.offered))
 
     def zero_bits(self, bits: int) -> int:

@@ -4,12 +4,13 @@ The entry point is `search(tasks, results, one)`, where `one` is the number 1. W
 state and the scratchpad's buffers follow.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from powsmith.compiler.graph import Op
+from powsmith.compiler.graph import LANE, Node, Op, ordered
 from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect, Exchange
 from powsmith.compiler.writer import Value
 
+_NVIDIA = "cl_nv_device_attribute_query"
 _INLINE_PTX = """\
 static inline uint warp_shuffle(uint word, uint place) {
   uint theirs;
@@ -31,7 +32,7 @@ _SUB_GROUPS = Exchange(
 )
 # By the extension that shows that a device has it, the best first. NVIDIA has none but its own assembly.
 EXCHANGES = {
-    "cl_nv_device_attribute_query": Exchange(
+    _NVIDIA: Exchange(
         "thread",
         "warp_shuffle({0}, {1})",
         "warp_any({0})",
@@ -68,6 +69,16 @@ OPENCL = Dialect(
 
 class OpenClWriter(CLikeWriter):
     dialect = OPENCL
+
+    def set_apart(self, roots: Sequence[Node]) -> None:
+        """NVIDIA's compiler regroups sums across the branch, unless it cannot see what enters it."""
+        if self.shape.exchange != _NVIDIA:
+            return
+        for node in dict.fromkeys(arg for new in ordered(roots, self.known) for arg in new.args):
+            value = self.known.get(node)
+            if isinstance(value, Value) and node.bits == 32 and node.stage & LANE:
+                hidden = self.known[node] = self.let(32, value.text, OPENCL.var)
+                self.put(f'asm volatile("mov.u32 %0, %0;" : "+r"({hidden.text}));')
 
     def first_quad(self, row: Value) -> Value:
         return self.let(64, f"(ulong){row.text} * {self.row_words // 4}u")
