@@ -123,7 +123,7 @@ class CudaDevice(Device):
         return _CudaModule(self, artifact, memory)
 
     def models(self, lane_bytes: int) -> list[DeviceModel]:
-        return cards.models_in_step(4 * self.processors, 32, rounds=3)
+        return cards.models_in_step(4 * self.processors, 32, rounds=4)
 
     def free_memory(self, asked: int | None) -> int:
         if self._attribute("INTEGRATED"):  # Its memory is the host's.

@@ -107,6 +107,8 @@ class PadProgram(Program):
         first = recipe.kernel(Form(team=device.models(0)[0].team))
         demand = Demand(recipe.pad, pad_rows, 4 * first.row_words * first.team or 4)
         models, free = device.models(pad_rows * demand.row_bytes), device.free_memory(limits.memory)
+        if rounds := device.target.rounds(first):
+            models = [m._replace(most=min(m.most, rounds * m.busy)) if m.team == 1 else m for m in models]
         plan = choose(models, demand, free, limits, device.name)
         kernel = recipe.kernel(plan.shaped(Form()))
         form = plan.shaped(device.target.forms(kernel)[0])

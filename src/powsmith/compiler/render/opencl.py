@@ -6,7 +6,7 @@ state and the scratchpad's buffers follow.
 
 from collections.abc import Iterator, Sequence
 
-from powsmith.compiler.graph import LANE, Node, Op, ordered
+from powsmith.compiler.graph import Node, Op, ordered
 from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect, Exchange
 from powsmith.compiler.writer import Value
 
@@ -71,12 +71,12 @@ class OpenClWriter(CLikeWriter):
     dialect = OPENCL
 
     def set_apart(self, roots: Sequence[Node]) -> None:
-        """NVIDIA's compiler regroups sums across the branch, unless it cannot see what enters it."""
+        """NVIDIA's compiler moves work out of the branch, unless it cannot see what enters it."""
         if self.shape.exchange != _NVIDIA:
             return
         for node in dict.fromkeys(arg for new in ordered(roots, self.known) for arg in new.args):
             value = self.known.get(node)
-            if isinstance(value, Value) and node.bits == 32 and node.stage & LANE:
+            if isinstance(value, Value) and node.bits == 32 and node.op is not Op.CONST:
                 hidden = self.known[node] = self.let(32, value.text, OPENCL.var)
                 self.put(f'asm volatile("mov.u32 %0, %0;" : "+r"({hidden.text}));')
 

@@ -36,6 +36,10 @@ class Target(ABC):
     def forms(self, kernel: Kernel) -> list[Form]:
         """The forms worth timing. The first is the default, and must work on every such device."""
 
+    def rounds(self, kernel: Kernel) -> int | None:
+        """Warps of a memory-hard kernel that each scheduler holds, if its form settles that."""
+        return None
+
     def variations(self, kernel: Kernel, best: Form) -> list[Form]:
         """Further forms, worth timing now that this one leads."""
         return []
