@@ -8,6 +8,8 @@ from powsmith.errors import PuzzleError
 
 MAX_OPERATIONS = 1 << 30  # A launch cannot pause within these, and they take about a second.
 
+_LOOPS = {Op.LOOP, Op.SWEEP}
+
 
 class Cost(NamedTuple):
     operations: int  # For each hash.
@@ -22,12 +24,14 @@ class _Loop(NamedTuple):
 
 
 def _loops(nodes: Sequence[Node], level: int) -> list[_Loop]:
-    loops = []
-    for loop in (node for node in nodes if node.op in (Op.LOOP, Op.SWEEP) and node.imm[0] == level):
+    loops: list[_Loop] = []
+    found = [node for node in nodes if node.op in _LOOPS and node.imm[0] == level]
+    first, deeper = loop_bit(level), loop_bit(level + 1)
+    outside = {node for node in nodes if node.stage < first} if found else set()
+    for loop in found:
         count, _, following, effects = loop_parts(loop)
-        outside = {node for node in nodes if node.stage < loop_bit(level)}
         body = ordered([*following, *effects], outside)
-        own = sum(node.stage < loop_bit(level + 1) for node in body)
+        own = sum(node.stage < deeper for node in body)
         trips = count if loop.op is Op.LOOP else None
         loops.append(_Loop(trips, bool(level or loop.stage & LANE), own, _loops(body, level + 1)))
     return loops
@@ -37,7 +41,7 @@ class CostModel:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._straight = 1 + sum(bool(node.stage & LANE) and node.stage <= OUTSIDE_LOOPS for node in nodes)
         # A loop that does not depend on the one around it is computed outside of that.
-        free = [node for node in nodes if node.op in (Op.LOOP, Op.SWEEP) and node.stage <= OUTSIDE_LOOPS]
+        free = [node for node in nodes if node.op in _LOOPS and node.stage <= OUTSIDE_LOOPS]
         self._loops = [loop for level in {n.imm[0] for n in free} for loop in _loops(ordered(free), level)]
 
     def of(self, evaluate: Callable[[Node], int]) -> Cost:

@@ -40,7 +40,7 @@ def passes(machine: Machine) -> dict[str, Pass]:
         ),
         ("factor rotations", factor_rotations, machine.rotate_add),
         ("shorten chains", shorten_chains, machine.short_chains),
-        ("fuse logic", fuse_logic, machine.ternary),
+        ("fuse logic", partial(fuse_logic, frugal=machine.keeps_order), machine.ternary),
         ("multiply adds", multiply_adds, machine.multiplier_pipe),
         (
             "multiply shifts",

@@ -16,8 +16,11 @@ def _truth_table(node: Node, columns: dict[Node, int]) -> int:
     return columns[node]
 
 
-def fuse_logic(roots: Sequence[Node]) -> list[Node]:
+def fuse_logic(roots: Sequence[Node], frugal: bool = False) -> list[Node]:
+    """`frugal` fuses nothing that other operations need anyway, which would only keep its inputs alive."""
     uses = use_counts(roots)
+    others = (node for node in ordered(roots) if frugal and node.op not in _BITWISE)
+    needed = {arg for node in others for arg in node.args}
     # NVIDIA's assembler can crash at a fused operation that is compared with zero. It fuses those by itself.
     compared = {arg for node in ordered(roots) if node.op is Op.EQ for arg in node.args}
     # For each bitwise node, the sets of at most three nodes that it is a function of, with the number of
@@ -25,7 +28,7 @@ def fuse_logic(roots: Sequence[Node]) -> list[Node]:
     cuts: dict[Node, dict[frozenset[Node], float]] = {}
 
     def within(node: Node, arg: Node) -> bool:
-        return arg in cuts and cost_class(arg) == cost_class(node)
+        return arg in cuts and arg not in needed and cost_class(arg) == cost_class(node)
 
     def rule(node: Node, new: dict[Node, Node]) -> Node | None:
         if node.op not in _BITWISE or node.bits == 1 or node in compared:

@@ -62,6 +62,8 @@ class AssemblyTarget(CpuTarget):
     def writer(self, kernel: Kernel, form: Form) -> LlvmWriter:
         writer = super().writer(kernel, form)
         writer.attributes += ' noredzone "probe-stack"="inline-asm"'
+        if form.vectors > 1 and "avx512f" in self.features:  # Streams win on Zen, and only if ordered for it.
+            writer.attributes += ' "tune-cpu"="znver4"'
         return writer
 
     def assemble(self, text: str, form: Form) -> bytes:
