@@ -27,7 +27,8 @@ def _panel(left: int, title: str, rows: list[tuple[str, str, float]]) -> Iterato
         y, end = 44 + _ROW * k, start + ratio * scale
         yield f'<text x="{start - 8}" y="{y + 13}" text-anchor="end">{escape(work)}</text>'
         yield f'<rect x="{start}" y="{y}" width="{end - start:.0f}" height="18" rx="2" fill="#2f7de1"/>'
-        yield f'<rect x="{start}" y="{y}" width="{min(ratio, 1) * scale:.0f}" height="18" rx="2" fill="#b6c2d1"/>'
+        grey = min(ratio, 1) * scale
+        yield f'<rect x="{start}" y="{y}" width="{grey:.0f}" height="18" rx="2" fill="#b6c2d1"/>'
         label = f'<tspan font-weight="600">{ratio:g}&#215;</tspan> {rate}'
         yield f'<text x="{end + 6:.0f}" y="{y + 13}">{label}</text>'
 
