@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cache as once
 
 from powsmith.compiler.assembler import compile_object, host
+from powsmith.compiler.llvm_lock import LLVM_BUSY
 from powsmith.devices.cpu.code import Code
 from powsmith.kernels import cache
 
@@ -77,7 +78,8 @@ def _worker_code() -> Code:
 
 class Pool:
     def __init__(self, threads: int) -> None:
-        work = ctypes.CFUNCTYPE(None, _pointer, _pointer, _pointer)(_worker_code().address)
+        with LLVM_BUSY:  # Else two engines that start together would each link it.
+            work = ctypes.CFUNCTYPE(None, _pointer, _pointer, _pointer)(_worker_code().address)
         self._left = [ctypes.c_int32() for _ in range(SLOTS)]
         self._done = [_taken_lock() for _ in range(SLOTS)]
         self._orders = [(ctypes.c_size_t * _ORDER_WORDS * SLOTS)() for _ in range(threads)]
