@@ -90,6 +90,7 @@ class _CpuModule(Module):
 
 class CpuDevice(Device):
     name, is_host = "cpu", True
+    turn_seconds = 0.02  # A new job discards the slice under way.
     target: CpuTarget
 
     def __init__(self, threads: int | None = None) -> None:
