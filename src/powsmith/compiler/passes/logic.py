@@ -18,11 +18,10 @@ def _truth_table(node: Node, columns: dict[Node, int]) -> int:
 
 def fuse_logic(roots: Sequence[Node], frugal: bool = False) -> list[Node]:
     """`frugal` fuses nothing that other operations need anyway, which would only keep its inputs alive."""
-    uses = use_counts(roots)
-    others = (node for node in ordered(roots) if frugal and node.op not in _BITWISE)
-    needed = {arg for node in others for arg in node.args}
+    uses, nodes = use_counts(roots), ordered(roots)
+    needed = {arg for node in nodes if node.op not in _BITWISE for arg in node.args} if frugal else set()
     # NVIDIA's assembler can crash at a fused operation that is compared with zero. It fuses those by itself.
-    compared = {arg for node in ordered(roots) if node.op is Op.EQ for arg in node.args}
+    compared = {arg for node in nodes if node.op is Op.EQ for arg in node.args}
     # For each bitwise node, the sets of at most three nodes that it is a function of, with the number of
     # instructions that it then needs before its own. A shared node's cost is spread over its users.
     cuts: dict[Node, dict[frozenset[Node], float]] = {}
