@@ -113,7 +113,7 @@ def test_a_memory_hard_puzzle_needs_only_the_public_names():
         return hashlib.scrypt(nonce.to_bytes(4), salt=b"salt", n=16, r=1, p=1, dklen=32)
 
     puzzle = Puzzle("my scrypt", scrypt, data_size=4)
-    job = Job(puzzle, b"salt", puzzle.zero_bits(2), check, pad_rows=16)
+    job = Job(puzzle, b"salt", puzzle.zero_bits(2), check, pad_lines=16)
     found = scan(job, nonces=range(300), device="cpu", threads=1)
     assert [s.nonce for s in found] == [n for n in range(300) if zero_bits(check(0, n)) >= 2]
 

@@ -30,27 +30,27 @@ from tests.devices.support import CPU, CUDA, OPENCL, WEBGPU, assert_healthy, eng
 from tests.engine.fakes import job, solving
 from tests.support import wait_until
 
-ROWS = 4
+LINES = 4
 
 
 def filled(attempt, x):
-    def fill(row, state):
-        attempt.pad.store(row, [state[0] + k for k in range(16)], when=row < ROWS)
+    def fill(line, state):
+        attempt.pad.store(line, [state[0] + k for k in range(16)], when=line < LINES)
         return [state[0] * 5 + 1]
 
-    return attempt.pad.sweep(lambda row, _: row < ROWS, fill, [x])[0]
+    return attempt.pad.sweep(lambda line, _: line < LINES, fill, [x])[0]
 
 
 def swept(attempt, x, body, going=lambda step, _: step < 3):
     return attempt.pad.sweep(going, lambda step, state: [body(step, state[0])], [x])[0]
 
 
-def loaded(attempt, x, row):
-    return attempt.pad.load(row, [x] * 16)[3] ^ x
+def loaded(attempt, x, line):
+    return attempt.pad.load(line, [x] * 16)[3] ^ x
 
 
-def stored(attempt, x, row, when):
-    attempt.pad.store(row, [x] * 16, when)
+def stored(attempt, x, line, when):
+    attempt.pad.store(line, [x] * 16, when)
     return x + 1
 
 
@@ -62,8 +62,8 @@ def escaped(x):
 
 # Each takes the attempt and a word that depends on the nonce. These show only once the kernel runs:
 WHILE_RUNNING = {
-    "unmasked row": lambda a, x: swept(a, filled(a, x), lambda _, y: loaded(a, y, y)),
-    "store past the end": lambda a, x: swept(a, x, lambda i, y: stored(a, y, i + ROWS - 1, i < 3)),
+    "unmasked line": lambda a, x: swept(a, filled(a, x), lambda _, y: loaded(a, y, y)),
+    "store past the end": lambda a, x: swept(a, x, lambda i, y: stored(a, y, i + LINES - 1, i < 3)),
     "past the table": lambda _, x: lookup([1, 2, 3], x & 3) + x,
     "past the table at a late nonce": lambda a, x: lookup([1, 2, 3], select(a.nonce == 150, 3, 0)) + x,
     "past the data at a late nonce": lambda a, x: a.data_at(a.nonce // 150, 4).words(32, "big")[0] + x,
@@ -71,11 +71,11 @@ WHILE_RUNNING = {
 MISTAKES = WHILE_RUNNING | {
     "halves of 32 bits": lambda _, x: halves(x)[1],
     "join of 64 bits": lambda _, x: u32(join(u64(x), x)),
-    "unwritten row": lambda a, x: swept(a, x, lambda _, y: loaded(a, y, y & 3)),
+    "unwritten line": lambda a, x: swept(a, x, lambda _, y: loaded(a, y, y & 3)),
     "endless sweep": lambda a, x: swept(a, x, lambda _, y: y + 1, lambda step, _: step >= 0),
     "sweep by a number": lambda a, x: swept(a, x, lambda _, y: y, lambda step, _: step),
     "sweep by an int": lambda a, x: swept(a, x, lambda _, y: y, lambda *_: True),
-    "wide row": lambda a, x: swept(a, filled(a, x), lambda _, y: loaded(a, y, u64(y & 3))),
+    "wide line": lambda a, x: swept(a, filled(a, x), lambda _, y: loaded(a, y, u64(y & 3))),
     "wide words": lambda a, x: swept(a, x, lambda i, y: u32(stored(a, u64(y), i, i < 3))),
     "store by a number": lambda a, x: swept(a, x, lambda i, y: stored(a, y, i, i)),
     "store by the hash": lambda a, x: swept(a, x, lambda i, y: stored(a, y, i, y < 9)),
@@ -110,7 +110,7 @@ def wrong_job(name, seed):
         chance = random.Random(seed)
         return Bytes.of([stirred(MISTAKES[name](attempt, stirred(attempt.nonce, chance)), chance)], "big")
 
-    return Job(Puzzle("wrong", hash, data_size=4, digest_size=4), b"\xff" * 4, 2**31, pad_rows=ROWS)
+    return Job(Puzzle("wrong", hash, data_size=4, digest_size=4), b"\xff" * 4, 2**31, pad_lines=LINES)
 
 
 def assert_only_refused(engine, names, seeds):
@@ -157,13 +157,13 @@ MIXED = Puzzle("mixed", mixed, data_size=4)
 
 
 def test_romix_with_too_few_rows():
-    with Engine("cpu", threads=1) as engine, pytest.raises(PuzzleError, match="raise the job's pad_rows"):
-        engine.solve(Job(MIXED, (32).to_bytes(4, "little"), 2**255, pad_rows=16)).wait(120)
+    with Engine("cpu", threads=1) as engine, pytest.raises(PuzzleError, match="raise the job's pad_lines"):
+        engine.solve(Job(MIXED, (32).to_bytes(4, "little"), 2**255, pad_lines=16)).wait(120)
 
 
 def test_a_large_romix_needs_no_check():
     with Engine("cpu", threads=1) as engine:
-        assert engine.solve(Job(MIXED, (16384).to_bytes(4, "little"), 2**254, pad_rows=16384)).wait(120)
+        assert engine.solve(Job(MIXED, (16384).to_bytes(4, "little"), 2**254, pad_lines=16384)).wait(120)
 
 
 def test_what_one_search_waits_for_holds_up_no_other():

@@ -214,8 +214,8 @@ def _with_pad(seed, kind, nonce, n, pad):
         return step(0, index, state)
 
     def read(index, state):
-        row = kind.gather(state[: 4 // pad.team], pad.team)[0]
-        loaded = pad.load(row % n, state, when=(row >> 31) == 0)
+        line = kind.gather(state[: 4 // pad.team], pad.team)[0]
+        loaded = pad.load(line % n, state, when=(line >> 31) == 0)
         return step(1, index, [x + y for x, y in zip(state, loaded, strict=True)])
 
     state = kind.spread([nonce * (2 * k + 3) + k for k in range(size)], pad.team)
@@ -233,11 +233,11 @@ class _PlainPad(dict):
             index, state = index + 1, body(index, state)
         return state
 
-    def store(self, row, words, when):
-        self[row.value] = words
+    def store(self, line, words, when):
+        self[line.value] = words
 
-    def load(self, row, otherwise, when):
-        return self[row.value] if when.value else otherwise
+    def load(self, line, otherwise, when):
+        return self[line.value] if when.value else otherwise
 
 
 def pad_job(seed, target):
@@ -251,5 +251,5 @@ def pad_job(seed, target):
         return _with_pad(seed, NUMBERS, Number(nonce, 32), n, _PlainPad()).value.to_bytes(4)
 
     return Job(
-        Puzzle(f"random {seed}", hash, data_size=0, digest_size=4), b"", target, cache(check), pad_rows=n
+        Puzzle(f"random {seed}", hash, data_size=0, digest_size=4), b"", target, cache(check), pad_lines=n
     )

@@ -7,7 +7,7 @@ import pytest
 
 from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, ordered
 from powsmith.compiler.interpreter import interpret
-from powsmith.compiler.kernel import NONCE, PAD_ROWS, given
+from powsmith.compiler.kernel import NONCE, PAD_LINES, given
 from powsmith.compiler.passes import Machine, optimise, passes
 from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.passes.rewrite import rewrite, share
@@ -147,5 +147,5 @@ def test_the_passes_preserve_sweeps_loads_stores_and_shuffles(machine, team):
     for seed in range(6):
         job = pad_job(seed, 0)
         roots = optimise(job.puzzle.trace(pad=Scratchpad(team=team)).outputs, MACHINES[machine])
-        [word] = interpret(roots, {NONCE: seed, ONE: 1, PAD_ROWS: job.pad_rows})
+        [word] = interpret(roots, {NONCE: seed, ONE: 1, PAD_LINES: job.pad_lines})
         assert word.to_bytes(4, "little") == job.check(0, seed), f"seed {seed}"

@@ -71,5 +71,5 @@ def test_the_host_s_own_team_runs_random_graphs():
     with Engine("cpu", threads=1) as engine:
         for seed in range(3):
             job = graphs.pad_job(seed, 0)
-            unchecked = Job(job.puzzle, b"", 0, pad_rows=job.pad_rows)
+            unchecked = Job(job.puzzle, b"", 0, pad_lines=job.pad_lines)
             assert engine.digest(unchecked, 0, seed) == job.check(0, seed), f"seed {seed}"

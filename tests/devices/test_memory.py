@@ -89,18 +89,18 @@ def test_a_plan_never_exceeds_what_is_free_or_allowed():
         unit = chance.choice([1, 4, 16, 32])
         busy = unit * chance.choice([1, 3, 16, 528])
         model = DeviceModel(unit, busy, 2 * busy, 0.5, 1e-7, chance.choice([1, 2]))
-        rows, free = 1 << chance.randrange(1, 27), int(2 ** chance.uniform(10, 40))
+        lines, free = 1 << chance.randrange(1, 27), int(2 ** chance.uniform(10, 40))
         limits = Limits(*(chance.choice([None, some]) for some in (GIB, 10.0, chance.randint(1, 64))))
         budget = min(free, limits.memory or free)
         try:
-            plan = choose([model], Demand(pad, rows, 128), free, limits, "some device")
+            plan = choose([model], Demand(pad, lines, 128), free, limits, "some device")
         except NotEnoughMemory as error:
             needed, available = map(int, re.findall(r"(\d+) bytes", str(error)))
-            assert needed == unit * 128 * -(-rows // (limits.lookup_gap or 64)) > available == budget
+            assert needed == unit * 128 * -(-lines // (limits.lookup_gap or 64)) > available == budget
             continue
         planned += 1
         assert plan.lanes % unit == 0 < plan.lanes <= model.most
-        assert 128 * rows <= plan.gap * plan.lane_bytes
+        assert 128 * lines <= plan.gap * plan.lane_bytes
         assert plan.lanes * plan.lane_bytes <= min(budget, 128 << 32)
         assert limits.lookup_gap in (None, plan.gap)
     assert 100 < planned < 490

@@ -93,10 +93,10 @@ def load(device, puzzle, form=None):
     return programs.Program(device, recipe.build(form), form)
 
 
-def load_pad(device, job, pad_rows):
+def load_pad(device, job, pad_lines):
     device.open()
     recipe = Recipe(job.puzzle, job.test.kind, device.target)
-    return programs.PadProgram(device, recipe, pad_rows, Limits(lookup_gap=1))
+    return programs.PadProgram(device, recipe, pad_lines, Limits(lookup_gap=1))
 
 
 def most_nonces(program, puzzle):
@@ -129,20 +129,20 @@ def test_a_scratchpad_is_split_where_buffers_are_capped(device):
 
 
 def test_opencl_lanes_lie_beyond_4_gib_in_one_buffer():
-    """Lanes are 512 MiB apart but use few rows, so few pages are touched. A wrap would put two on one."""
-    device, n, rows, lanes = find("opencl"), 64, 1 << 22, 10
-    if not device.software or device.traits.buffer_bytes < 128 * rows * lanes:
+    """Lanes are 512 MiB apart but use few lines, so few pages are touched. A wrap would put two on one."""
+    device, n, lines, lanes = find("opencl"), 64, 1 << 22, 10
+    if not device.software or device.traits.buffer_bytes < 128 * lines * lanes:
         pytest.skip("it needs a large buffer that costs nothing until it is touched")
-    device.free_memory = lambda _: 128 * rows * lanes
+    device.free_memory = lambda _: 128 * lines * lanes
     device.traits = device.traits._replace(cores=lanes)
     job = algorithms.header_job("scrypt-jane:5", HEADER, 0)
-    program = load_pad(device, job, rows)
-    program.steps = program.max_steps = n  # All lanes fill their rows before any reads.
+    program = load_pad(device, job, lines)
+    program.steps = program.max_steps = n  # All lanes fill their lines before any reads.
     tops = [oracles.scrypt_jane(oracles.with_nonce(HEADER, k), n) for k in range(lanes)]
     assert program.plan.lanes == lanes
     for nonce, top in enumerate(int.from_bytes(top, "little") for top in tops):
         for bound in top - 1, top:
-            bounded = Job(job.puzzle, job.data, bound, pad_rows=rows)
+            bounded = Job(job.puzzle, job.data, bound, pad_lines=lines)
             launch = program.launch([Area(0, 1, 0, lanes).slice(bounded, bounded.test.data)])
             while (outcomes := launch.wait()) is None:
                 pass
@@ -154,7 +154,7 @@ def test_a_lane_larger_than_any_buffer_is_refused_with_the_cap(device):
     device.traits = device.traits._replace(buffer_bytes=1 << 16, buffers=4)
     job = algorithms.header_job("scrypt-jane:9", HEADER, 0)
     with pytest.raises(NotEnoughMemory, match="only in 4 buffers of 64"):
-        load_pad(device, job, job.pad_rows)
+        load_pad(device, job, job.pad_lines)
 
 
 def test_a_failed_allocation_gives_back_the_earlier_buffers(device):
@@ -170,7 +170,7 @@ def test_a_failed_allocation_gives_back_the_earlier_buffers(device):
 
     device.allocate, device.release = scarce, lambda buffer: release(held.pop(held.index(buffer)))
     with pytest.raises(NotEnoughMemory, match="another program"):
-        load_pad(device, job, job.pad_rows)
+        load_pad(device, job, job.pad_lines)
     assert not held
 
 

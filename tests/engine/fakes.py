@@ -26,11 +26,11 @@ def threshold(expected):
 
 
 def _through_a_sweep(attempt):
-    def keep(row, state):
-        attempt.pad.store(row, state * 8, when=row == 0)
+    def keep(line, state):
+        attempt.pad.store(line, state * 8, when=line == 0)
         return state
 
-    work = join(*attempt.pad.sweep(lambda row, _: row < 1, keep, halves(attempt.nonce)))
+    work = join(*attempt.pad.sweep(lambda line, _: line < 1, keep, halves(attempt.nonce)))
     return blake2b(Bytes.of([work], "little") + attempt.data, size=8)
 
 
@@ -39,10 +39,10 @@ WITH_PAD = Puzzle(
 )
 
 
-def job(expected=None, root=ROOT, pad_rows=0):
-    """One that takes `expected` hashes, or for ever. With `pad_rows`, a fake runs it in that many turns."""
+def job(expected=None, root=ROOT, pad_lines=0):
+    """One that takes `expected` hashes, or for ever. With `pad_lines`, a fake runs it in that many turns."""
     plain = nano.job(root, threshold(expected) if expected else NEVER)
-    return Job(WITH_PAD if pad_rows else plain.puzzle, root, plain.target, plain.check, pad_rows=pad_rows)
+    return Job(WITH_PAD if pad_lines else plain.puzzle, root, plain.target, plain.check, pad_lines=pad_lines)
 
 
 def value(work, root=ROOT):
@@ -148,7 +148,7 @@ class FakeModule(Module):
         device, slices, header = self.device, list(pieces(tasks)), memoryview(tasks).cast("I")
         proved, self.proved = self.proved, True
         if header[Header.FRESH]:
-            self.turns_left = header[Header.PAD_ROWS] if proved else 0
+            self.turns_left = header[Header.PAD_LINES] if proved else 0
 
         def wait():
             if proved:

@@ -71,8 +71,8 @@ class User:
             job = Job(WITH_ROWS, data, 2**256 // expected - 1, chance.choice([digest, None]), rows=90)
             ranked = [(row, n, int.from_bytes(digest(row, n))) for row in rows for n in nonces]
             return job, {"rows": rows, "nonces": nonces}, [s for s in ranked if s[2] <= job.target]
-        job = fakes.job(expected, chance.randbytes(32), pad_rows=chance.choice([0, 0, 0, 0, 0, 2, 3]))
-        if chance.random() < 0.15 and not job.pad_rows:
+        job = fakes.job(expected, chance.randbytes(32), pad_lines=chance.choice([0, 0, 0, 0, 0, 2, 3]))
+        if chance.random() < 0.15 and not job.pad_lines:
             job = Job(chance.choice(TWINS), job.data, job.target, job.check)
         start = chance.choice([0, 2**32 - size // 2, 2**64 - size])
         nonces = range(start, start + size)
@@ -125,7 +125,7 @@ class User:
             assert set(found) <= {s[:2] for s in solutions}
 
     def cancel(self):
-        search = self.engine.solve(fakes.job(pad_rows=self.chance.choice([0, 3])), priority=5)
+        search = self.engine.solve(fakes.job(pad_lines=self.chance.choice([0, 3])), priority=5)
         time.sleep(self.chance.random() / 100)
         assert search.cancel()
 

@@ -41,9 +41,9 @@ FAULTS = [
 
 
 @pytest.mark.parametrize(("fault", "reason"), FAULTS)
-@pytest.mark.parametrize("pad_rows", [0, 3])
-def test_a_faulty_device_is_retired_and_its_work_goes_to_another(fault, reason, pad_rows, caplog):
-    bad, good, wanted = Fake("fake:0", fault), Fake("fake:1"), job(10, pad_rows=pad_rows)
+@pytest.mark.parametrize("pad_lines", [0, 3])
+def test_a_faulty_device_is_retired_and_its_work_goes_to_another(fault, reason, pad_lines, caplog):
+    bad, good, wanted = Fake("fake:0", fault), Fake("fake:1"), job(10, pad_lines=pad_lines)
     with Engine([bad, good]) as engine:
         engine.throttle(0, "fake:1")
         search = engine.scan(wanted, nonces=range(5000))
@@ -140,12 +140,12 @@ class Small(Fake):
 
 def test_a_device_without_room_passes_the_search_on_and_stays():
     with Engine([Small("fake:0"), Fake("fake:1")]) as engine:
-        engine.warm(job(pad_rows=2))
-        assert engine.solve(job(10, pad_rows=2)).wait()
+        engine.warm(job(pad_lines=2))
+        assert engine.solve(job(10, pad_lines=2)).wait()
         assert [device.retired for device in engine.stats()] == [None, None]
     with Engine([Small()]) as engine:
         with pytest.raises(NotEnoughMemory, match="no room"):
-            engine.solve(job(10, pad_rows=2)).wait()
+            engine.solve(job(10, pad_lines=2)).wait()
         assert engine.solve(job(10)).wait()
 
 
@@ -171,7 +171,7 @@ def test_the_cpu_takes_up_a_search_that_a_gpu_refuses(monkeypatch):
 
 
 def test_a_paused_device_gives_up_the_batch_that_the_others_wait_for():
-    first, second, slow = Fake("fake:0"), Fake("fake:1"), job(10, pad_rows=50)
+    first, second, slow = Fake("fake:0"), Fake("fake:1"), job(10, pad_lines=50)
     with Engine([first, second]) as engine:
         engine.warm(slow)
         engine.throttle(0, "fake:1")

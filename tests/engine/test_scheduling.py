@@ -73,7 +73,7 @@ def test_one_launch_carries_many_easy_jobs(engine, device):
 def test_warming_is_not_starved_by_a_higher_priority(engine, device):
     engine.solve(job(), priority=5)
     wait_until(lambda: device.turns)
-    warming = threading.Thread(target=engine.warm, args=(job(pad_rows=1),), daemon=True)
+    warming = threading.Thread(target=engine.warm, args=(job(pad_lines=1),), daemon=True)
     warming.start()
     warming.join(60)
     assert len(device.modules) == 2
@@ -100,17 +100,17 @@ def test_batches_alternate_whole_between_equal_searches(engine, device, turns):
 
 
 def test_a_long_batch_shares_the_device_with_other_puzzles(engine, device):
-    engine.solve(job(2**60, A, pad_rows=10**6))
-    engine.solve(job(2**60, B, pad_rows=10**6))  # It waits for the scratchpad, and must not take C's turns.
+    engine.solve(job(2**60, A, pad_lines=10**6))
+    engine.solve(job(2**60, B, pad_lines=10**6))  # It waits for the scratchpad, and must not take C's turns.
     engine.solve(job(root=C))
     assert roots_from_now(device, 20)[C] >= 8
 
 
 def test_a_higher_priority_takes_the_scratchpad_and_the_batch_is_run_again(engine, device):
     device.going.clear()
-    low = engine.scan(job(5, A, pad_rows=5), nonces=range(200))
+    low = engine.scan(job(5, A, pad_lines=5), nonces=range(200))
     wait_until(lambda: device.turns)
-    high = engine.scan(job(5, B, pad_rows=5), nonces=range(200), priority=1)
+    high = engine.scan(job(5, B, pad_lines=5), nonces=range(200), priority=1)
     device.going.set()
     for search in high, low:
         assert nonces_of(search.wait()) == solving(search.job, range(200))
@@ -118,10 +118,10 @@ def test_a_higher_priority_takes_the_scratchpad_and_the_batch_is_run_again(engin
 
 
 def test_cancelling_frees_the_scratchpad_in_the_middle_of_a_batch(engine, device):
-    endless = engine.solve(job(root=A, pad_rows=10**6))
+    endless = engine.solve(job(root=A, pad_lines=10**6))
     wait_until(lambda: device.turns)
     endless.cancel()
-    assert engine.solve(job(5, B, pad_rows=2)).wait()
+    assert engine.solve(job(5, B, pad_lines=2)).wait()
     wait_until(lambda: [module.closed for module in device.modules] == [True, False])
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from powsmith.compiler import choices
 from powsmith.compiler.interpreter import interpret
-from powsmith.compiler.kernel import PAD_ROWS, fetch_bytes
+from powsmith.compiler.kernel import PAD_LINES, fetch_bytes
 from powsmith.compiler.message import Bytes, decimal
 from powsmith.compiler.passes import optimise
 from powsmith.compiler.passes.pipes import ONE
@@ -32,7 +32,7 @@ def run(function, message, machine=None):
     result = function(fetch_bytes(u32(0), len(message)))
     roots = [word.node for word in (result + bytes(-len(result) % 4)).words(32, "little")]
     data = memoryview(message + bytes(-len(message) % 4)).cast("I")
-    words = interpret(optimise(roots, machine) if machine else roots, {ONE: 1, PAD_ROWS: 8}, data)
+    words = interpret(optimise(roots, machine) if machine else roots, {ONE: 1, PAD_LINES: 8}, data)
     return struct.pack(f"<{len(words)}I", *words)[: len(result)]
 
 

@@ -127,7 +127,7 @@ def test_the_cpu_s_single_hash_is_hashlib_s_scrypt(engine, n):
 
 def test_a_job_whose_known_answer_is_wrong_is_refused(engine):
     real = algorithms.header_job("scrypt-jane:4", HEADER, 0).rehearsal
-    wrong = Job(real.puzzle, real.data, 0, pad_rows=33, known=(real.known[0] + 1, real.known[1]))
+    wrong = Job(real.puzzle, real.data, 0, pad_lines=33, known=(real.known[0] + 1, real.known[1]))
     with pytest.raises(PuzzleError, match="not the answer that its job gives as known"):
         engine.digest(wrong, 0, 0)
 
@@ -141,18 +141,18 @@ def test_a_cpu_that_misses_the_known_answer_checks_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("words", "pad_rows", "cause"), [(16, 0, "as pad_rows"), (8, 1, "a multiple of 16 words")]
+    ("words", "pad_lines", "cause"), [(16, 0, "as pad_lines"), (8, 1, "a multiple of 16 words")]
 )
 @pytest.mark.parametrize("check", [None, lambda *_: bytes(4)], ids=["unchecked", "checked"])
-def test_a_scratchpad_that_would_crash_the_process_is_refused(engine, words, pad_rows, cause, check):
+def test_a_scratchpad_that_would_crash_the_process_is_refused(engine, words, pad_lines, cause, check):
     def hash(attempt):
-        def fill(row, state):
-            attempt.pad.store(row, state * words, when=row == 0)
+        def fill(line, state):
+            attempt.pad.store(line, state * words, when=line == 0)
             return [state[0] * 3]
 
-        return Bytes.of(attempt.pad.sweep(lambda row, _: row < 1, fill, [attempt.nonce]), "big")
+        return Bytes.of(attempt.pad.sweep(lambda line, _: line < 1, fill, [attempt.nonce]), "big")
 
-    job = Job(Puzzle("padded", hash, data_size=0, digest_size=4), b"", 0, check, pad_rows=pad_rows)
+    job = Job(Puzzle("padded", hash, data_size=0, digest_size=4), b"", 0, check, pad_lines=pad_lines)
     with pytest.raises(ValueError, match=cause):
         engine.solve(job).wait()
 

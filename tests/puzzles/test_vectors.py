@@ -108,8 +108,8 @@ def test_the_reference_library_s_self_tests(engine, number):
     size, n = 128 * vector["r"], 2 << vector["nfactor"]
 
     def hash(attempt):
-        rows, *block = attempt.data.words(32, "little")
-        mixed, part = romix(CHACHA8, block, rows, attempt.pad), [u32(0)] * 16
+        lines, *block = attempt.data.words(32, "little")
+        mixed, part = romix(CHACHA8, block, lines, attempt.pad), [u32(0)] * 16
         for k in range(size // 64):
             part = [
                 select(attempt.nonce == k, new, old) for new, old in zip(mixed[16 * k :], part, strict=False)
@@ -117,11 +117,11 @@ def test_the_reference_library_s_self_tests(engine, number):
         return Bytes.of(part, "little")
 
     puzzle = Puzzle("romix", hash, data_size=4 + size, digest_size=64)
-    small = Job(puzzle, b"\2\0\0\0" + bytes(range(128)) * vector["r"], 0, pad_rows=2)
+    small = Job(puzzle, b"\2\0\0\0" + bytes(range(128)) * vector["r"], 0, pad_lines=2)
     blocks, mixed = oracles.keccak_pbkdf2(password, salt, size * vector["p"]), b""
     for start in range(0, len(blocks), size):
         job = Job(
-            puzzle, n.to_bytes(4, "little") + blocks[start : start + size], 0, pad_rows=n, rehearsal=small
+            puzzle, n.to_bytes(4, "little") + blocks[start : start + size], 0, pad_lines=n, rehearsal=small
         )
         mixed += b"".join(engine.digest(job, 0, part) for part in range(size // 64))
     assert oracles.keccak_pbkdf2(password, mixed, 64).hex() == vector["output"]

@@ -25,7 +25,7 @@ class Fault(IntEnum):
 
     TABLE = 1
     DATA = auto()
-    ROW = auto()
+    LINE = auto()
     SWEEP = auto()
 
     def error(self) -> PuzzleError:
@@ -36,8 +36,8 @@ _FAULTS = {
     Fault.TABLE: "the hash gave lookup() an index past its table: write index % len(table)",
     Fault.DATA: "the hash read past the job's data: data_at() counts in words of 4 bytes, "
     "so check its index and the loop's count",
-    Fault.ROW: "the hash used a row past its scratchpad: mask the row's number, or raise the job's pad_rows",
-    Fault.SWEEP: "a sweep of the hash does not end: it may take 2^24 steps, or 2^14 for each row",
+    Fault.LINE: "the hash used a line past its scratchpad: mask its number, or raise the job's pad_lines",
+    Fault.SWEEP: "a sweep of the hash does not end: it may take 2^24 steps, or 2^14 for each line",
 }
 
 
@@ -85,12 +85,12 @@ class Op(StrEnum):
     # These give several words, each taken out by a PICK.
     LOOP = auto()  # (count, *initial, *next); imm: (level, keys)
     SWEEP = auto()  # (condition, *initial, *next, *effects); imm: (level, keys). A loop that can pause.
-    LOAD = auto()  # (condition, row, *otherwise); imm: a number of its own, so that effects never merge
+    LOAD = auto()  # (condition, line, *otherwise); imm: a number of its own, so that effects never merge
     NATIVE = auto()  # (*words); imm: a machine instruction
     PICK = auto()  # imm: the key or position
     CARRIED = auto()  # imm: (level, key). A loop's variable, as its body sees it.
-    STORE = auto()  # (condition, row, *words)
-    PREFETCH = auto()  # (condition, row)
+    STORE = auto()  # (condition, line, *words)
+    PREFETCH = auto()  # (condition, line)
 
 
 # Python expressions over the arguments a, b, c, the immediate i, the width n and its mask m.

@@ -24,7 +24,7 @@ from powsmith.compiler.verifier import verify
 from powsmith.compiler.words import Word, u32
 from powsmith.errors import PuzzleError
 
-UNWRITTEN = "the hash loads a row of its scratchpad before it has stored it"
+UNWRITTEN = "the hash loads a line of its scratchpad before it has stored it"
 
 
 class TooLong(Exception):

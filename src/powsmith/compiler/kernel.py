@@ -9,7 +9,7 @@ from powsmith.compiler.words import Word
 
 # NONCE is the nonce's low half. A slice never crosses a multiple of 2^32, so the high half is the job's.
 NONCE, NONCE_HIGH, ROW, DATA, ROW_DATA = "nonce", "nonce_high", "row", "data", "row_data"
-DATA_END, CONDITION, PAD_ROWS = "data_end", "condition", "pad_rows"
+DATA_END, CONDITION, PAD_LINES = "data_end", "condition", "pad_lines"
 _STAGES = {NONCE: LANE, ROW: STEP, ROW_DATA: STEP}
 
 
@@ -70,8 +70,8 @@ class Kernel:
         return [node for node in self.nodes if node.op is Op.CHECK]
 
     @property
-    def row_words(self) -> int:
-        """The width of a scratchpad row, or of each member's share of it."""
+    def line_words(self) -> int:
+        """The width of a scratchpad line, or of each member's share of it."""
         return max((len(node.args) - 2 for node in self.nodes if node.op in (Op.STORE, Op.LOAD)), default=0)
 
     @property

@@ -12,7 +12,7 @@ class Header(IntEnum):
     # The rest is for kernels with a scratchpad, which take one task.
     FRESH = auto()  # 1 starts the task; 0 resumes it.
     STEPS = auto()  # Pause after this many.
-    PAD_ROWS = auto()  # For each lane.
+    PAD_LINES = auto()  # For each lane.
     GROUPS = auto()  # Vectors of lanes that a CPU thread takes turns on.
 
 

@@ -7,7 +7,7 @@ of steps and leaves their state in memory for the next.
 
 from powsmith.compiler.frame import OpenTask
 from powsmith.compiler.graph import INDEX, Fault, Node, Op, loop_bit, loop_parts, ordered
-from powsmith.compiler.kernel import PAD_ROWS, Kernel, fetch, given
+from powsmith.compiler.kernel import PAD_LINES, Kernel, fetch, given
 from powsmith.compiler.layout import Header, Status
 from powsmith.compiler.words import Word, select, u32
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
@@ -46,7 +46,7 @@ class _Lanes:
     def require_progress(self) -> None:
         """Once a turn is often enough to notice a sweep that does not end."""
         index, busy = self.load(_INDEX), self.load(_PHASE) - 1 < len(self.sweeps)
-        with self.writer.when(busy & (index >= 1 << 24) & (index >> 14 >= given(PAD_ROWS))):
+        with self.writer.when(busy & (index >= 1 << 24) & (index >> 14 >= given(PAD_LINES))):
             self.writer.store(Space.RESULTS, self.task.status(Status.FAULT), Fault.SWEEP)
 
     def turn(self, steps: Value) -> None:
@@ -93,7 +93,7 @@ class _Lanes:
         self.task.enter(self.load(_OFFSET))
         lane = self.group * writer.width + writer.builtin(Builtin.PAD_LANE)
         apart = lane % writer.interleave
-        writer.pad_start = (lane - apart) * fetch(u32(Header.PAD_ROWS)) + apart
+        writer.pad_start = (lane - apart) * fetch(u32(Header.PAD_LINES)) + apart
         writer.compute([writer.pad_start.node, going, *following, *effects])
 
         return self._step(sweep, slots, steps) if writer.width else self._steps(sweep, slots, steps)
@@ -149,9 +149,9 @@ class _Lanes:
 
 
 def write_resumable_search(writer: Writer, kernel: Kernel) -> None:
-    writer.row_words, writer.team, writer.max_rows = kernel.row_words, kernel.team, 1
+    writer.line_words, writer.team, writer.max_rows = kernel.line_words, kernel.team, 1
     task = OpenTask(writer, kernel, u32(0))
-    writer.bind(PAD_ROWS, fetch(u32(Header.PAD_ROWS)))
+    writer.bind(PAD_LINES, fetch(u32(Header.PAD_LINES)))
     groups = writer.word(writer.value(fetch(u32(Header.GROUPS))))
     with writer.when(fetch(u32(Header.FRESH)) != 0), writer.count(0, groups) as group:
         _Lanes(writer, task, group).reset()

@@ -6,17 +6,17 @@ from itertools import count
 from typing import NamedTuple
 
 from powsmith.compiler.graph import LANE, Fault, Node, Op, loop_bit
-from powsmith.compiler.kernel import PAD_ROWS, given
+from powsmith.compiler.kernel import PAD_LINES, given
 from powsmith.compiler.loops import Body, close_loop, inside_loop
 from powsmith.compiler.words import Word, checked, select, u32
 from powsmith.errors import PuzzleError
 
 
 class Effort(NamedTuple):
-    """What a hash does for each of the job's rows. A step is about one row's worth of mixing."""
+    """What a hash does for each of the job's lines. A step is about one line's worth of mixing."""
 
     steps: float
-    waits: float  # For a row from memory.
+    waits: float  # For a line from memory.
     in_step: bool  # Whether all lanes take the same number of steps.
 
 
@@ -31,7 +31,7 @@ def _usual_effort(gap: int, _lanes: int) -> Effort:
 class Scratchpad:
     """Rows of 32-bit words. The device's memory plan sets `gap` and `team`; a hash must suit them.
 
-    With a `gap`, there is room for only one in that many of the rows that the job asks for.
+    With a `gap`, there is room for only one in that many of the lines that the job asks for.
     A hash that never reads `gap` is given none. One that does may set `effort`, which the plan weighs.
     A `team` of two or four is an offer, which a hash takes by using the functions of `compiler.team`.
     """
@@ -42,7 +42,7 @@ class Scratchpad:
         self.effort: EffortModel = _usual_effort
         self._effects: list[Node] | None = None
         self._numbers = count()
-        self.row_words = 0
+        self.line_words = 0
         self._vouched = False
 
     @property
@@ -70,44 +70,44 @@ class Scratchpad:
 
     @contextmanager
     def vouching(self, count: Word) -> Iterator[Word]:
-        """For our own hashes, which promise to use only rows up to `(count - 1) // gap` of what this gives.
+        """For our own hashes, which promise to use only lines up to `(count - 1) // gap` of what this gives.
 
-        That is checked once, instead of every row at each step.
+        That is checked once, instead of every line at each step.
         """
-        fits = (count - 1) // self._gap < given(PAD_ROWS)
+        fits = (count - 1) // self._gap < given(PAD_LINES)
         self._vouched = True
         try:
-            yield checked(select(fits, count, 1), fits, Fault.ROW)
+            yield checked(select(fits, count, 1), fits, Fault.LINE)
         finally:
             self._vouched = False
 
-    def store(self, row: Word, words: Sequence[Word], when: Word) -> None:
+    def store(self, line: Word, words: Sequence[Word], when: Word) -> None:
         """`when` may depend on the sweep's index and the job, but not on the lane."""
-        self._effect(Op.STORE, when, row, words)
+        self._effect(Op.STORE, when, line, words)
 
-    def load(self, row: Word, otherwise: Sequence[Word], when: Word | None = None) -> list[Word]:
-        """The row's words, or `otherwise` where `when` is false."""
-        loaded = self._effect(Op.LOAD, when, row, otherwise)
+    def load(self, line: Word, otherwise: Sequence[Word], when: Word | None = None) -> list[Word]:
+        """The line's words, or `otherwise` where `when` is false."""
+        loaded = self._effect(Op.LOAD, when, line, otherwise)
         return [Word(Node(Op.PICK, 32, (loaded,), place)) for place in range(len(otherwise))]
 
-    def prefetch(self, row: Word) -> None:
-        """Name the row that the next step will load."""
-        self._effect(Op.PREFETCH, None, row, ())
+    def prefetch(self, line: Word) -> None:
+        """Name the line that the next step will load."""
+        self._effect(Op.PREFETCH, None, line, ())
 
-    def _effect(self, op: Op, when: Word | None, row: Word, words: Sequence[Word]) -> Node:
+    def _effect(self, op: Op, when: Word | None, line: Word, words: Sequence[Word]) -> Node:
         if self._effects is None:
             raise PuzzleError("the scratchpad can be used only inside its sweep()")
-        if self._gap > 1 and not self.heeds_gap:  # Its rows would lie past the end of the memory.
-            raise PuzzleError("the hash ignores pad.gap: keep one row in that many, or set lookup_gap=1")
+        if self._gap > 1 and not self.heeds_gap:  # Its lines would lie past the end of the memory.
+            raise PuzzleError("the hash ignores pad.gap: keep one line in that many, or set lookup_gap=1")
         if op is not Op.PREFETCH:
-            self.row_words = self.row_words or len(words)
-            if not words or len(words) != self.row_words:
-                raise PuzzleError("a scratchpad's rows must all be of one size, a multiple of 16 words")
+            self.line_words = self.line_words or len(words)
+            if not words or len(words) != self.line_words:
+                raise PuzzleError("a scratchpad's lines must all be of one size, a multiple of 16 words")
         when = u32(0) == 0 if when is None else when
         if op is not Op.PREFETCH and not self._vouched:
-            inside = row < given(PAD_ROWS)
-            row = checked(select(inside, row, 0), inside | ~when, Fault.ROW)
-        args = (when, row, *words)
+            inside = line < given(PAD_LINES)
+            line = checked(select(inside, line, 0), inside | ~when, Fault.LINE)
+        args = (when, line, *words)
         node = Node(op, 0, tuple(word.node for word in args), next(self._numbers), LANE | loop_bit(0))
         self._effects.append(node)
         return node

@@ -60,7 +60,7 @@ def _check_stages(node: Node) -> None:
     if node.op in _EFFECTS and node.stage >= loop_bit(1):
         raise PuzzleError("the scratchpad cannot be used inside repeat(): use a Python loop there")
     if node.op is Op.STORE and _varies_by_lane(node.args[0]):
-        raise PuzzleError("whether a row is stored may depend on the sweep's index, but not on the hash")
+        raise PuzzleError("whether a line is stored may depend on the sweep's index, but not on the hash")
 
 
 def verify(roots: Sequence[Node], verified: Container[Node] = ()) -> None:
@@ -80,7 +80,7 @@ def verify(roots: Sequence[Node], verified: Container[Node] = ()) -> None:
         _check_stages(node)
     team = next((node.imm[0] for node in nodes if node.op is Op.SHUFFLE), 1)
     if any(node.op in (Op.LOAD, Op.STORE) and (len(node.args) - 2) * team % 16 for node in nodes):
-        raise PuzzleError("a scratchpad's rows must all be of one size, a multiple of 16 words")
+        raise PuzzleError("a scratchpad's lines must all be of one size, a multiple of 16 words")
     if any(root.stage > OUTSIDE_LOOPS for root in roots):
         raise PuzzleError("a word from inside a loop is used after it: return it in the loop's state")
     if any(node.op is Op.SWEEP for node in nodes) and any(root.stage & STEP for root in roots):

@@ -49,16 +49,16 @@ class Writer(ABC):
     threads = 1  # In a GPU's workgroup.
     bound_tables = b""  # The tables' bytes, if the host must bind them.
     max_rows = 128  # Of one task. A frame lowers it if that many would not fit a workgroup's memory.
-    interleave = 1  # Lanes whose scratchpad rows of one number lie side by side.
+    interleave = 1  # Lanes whose scratchpad lines of one number lie side by side.
 
     def __init__(self) -> None:
-        self.lines: list[str] = []
+        self.code: list[str] = []
         self.tables: dict[tuple[tuple[int, ...], int], str] = {}
         self.inputs: dict[object, Value] = {}  # By name; loop variables by (level, key).
         self.known: MutableMapping[Node, Any] = {}
         self.row_table_words = self.state_words = 0  # The sizes of ROWS, and of one lane's STATE.
-        self.pad_start = u32(0)  # The lane's first scratchpad row.
-        self.row_words, self.team = 0, 1  # As the kernel has them.
+        self.pad_start = u32(0)  # The lane's first scratchpad line.
+        self.line_words, self.team = 0, 1  # As the kernel has them.
         self.in_step = False  # Whether a GPU's neighbouring threads must take each branch together.
         self.live = u32(0) == 0  # False in lanes past the task's end, whose checks do not count.
         self.fault: Value | None = None  # The variable that a failed check sets.
@@ -112,14 +112,14 @@ class Writer(ABC):
                 self._check(self.word(args[0]), node.imm)
                 return args[1]
             case Op.LOAD | Op.STORE | Op.PREFETCH:
-                row = self.value(self.pad_start + self.word(args[1]) * self.interleave)
+                line = self.value(self.pad_start + self.word(args[1]) * self.interleave)
                 when = None if node.args[0].op is Op.CONST and node.args[0].imm else args[0]
-                return self.scratchpad(node.op, when, row, args[2:])
+                return self.scratchpad(node.op, when, line, args[2:])
         return self.operation(node, args)
 
     def _check(self, sound: Word, fault: int) -> None:
         assert self.fault
-        failed = ~sound if fault == Fault.ROW else self.live & ~sound  # No nonce excuses a stray row.
+        failed = ~sound if fault == Fault.LINE else self.live & ~sound  # No nonce excuses a stray line.
         failed = self.any_lane(failed) if self.width else failed
         self.set(self.fault, select(failed, fault, self.get(self.fault)))
 
@@ -263,8 +263,8 @@ class Writer(ABC):
         """Wait for the workgroup, and see what it wrote to ROWS."""
 
     @abstractmethod
-    def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
-        """LOAD, STORE or PREFETCH `row_words` words, at the 64-bit offset `row * row_words`."""
+    def scratchpad(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> list[Value]:
+        """LOAD, STORE or PREFETCH `line_words` words, at the 64-bit offset `line * line_words`."""
 
     @abstractmethod
     def source(self) -> str:

@@ -48,7 +48,7 @@ class Area(NamedTuple):
         return int.from_bytes(os.urandom(9)) % (self.nonces or 1)
 
     def slice(self, job: Job, condition: bytes, first: bool = False) -> Slice:
-        return Slice(job.data, job.row_data(self.row, self.rows), condition, job.pad_rows, first, *self)
+        return Slice(job.data, job.row_data(self.row, self.rows), condition, job.pad_lines, first, *self)
 
 
 def before_carry(nonce: int) -> int:

@@ -29,10 +29,10 @@ class Checker:
         self._references: dict[tuple[Puzzle, int], Reference] = {}  # The least recently used first.
 
     def _reference(self, job: Job) -> Reference:
-        key = job.puzzle, job.pad_rows
+        key = job.puzzle, job.pad_lines
         with self._lock:
             known = key in self._references
-            reference = self._references.pop(key) if known else Reference(job.pad_rows, self._limits)
+            reference = self._references.pop(key) if known else Reference(job.pad_lines, self._limits)
             self._references[key] = reference
             reference.closed = self._closed
             if len(self._references) > _REFERENCES:  # It may be in the middle of a long hash.

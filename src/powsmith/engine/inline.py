@@ -29,7 +29,7 @@ def on_cpu(roster: Roster, job: Job, area: Area) -> tuple[Solution, int] | None:
 def on_gpu(roster: Roster, job: Job, area: Area) -> Solution | None:
     """Likewise, for a caller who would wait anyway. Only on a lone GPU that has nothing else to do."""
     gpus = [feeder for feeder in roster.feeders if not feeder.device.is_host and not feeder.retired]
-    if len(gpus) != 1 or gpus[0].duty < 1 or roster.scheduler.searches or job.pad_rows or not area.size:
+    if len(gpus) != 1 or gpus[0].duty < 1 or roster.scheduler.searches or job.pad_lines or not area.size:
         return None
     loaded = gpus[0].shelf.loaded.get(Key.of(job))
     if not loaded or not loaded.tuned:

@@ -103,10 +103,10 @@ class Program:
 class PadProgram(Program):
     """It takes one slice at a time, as a batch that goes on in turns."""
 
-    def __init__(self, device: Device, recipe: Recipe, pad_rows: int, limits: Limits) -> None:
+    def __init__(self, device: Device, recipe: Recipe, pad_lines: int, limits: Limits) -> None:
         first = recipe.kernel(Form(team=device.models(0)[0].team))
-        demand = Demand(recipe.pad, pad_rows, 4 * first.row_words * first.team or 4)
-        models, free = device.models(pad_rows * demand.row_bytes), device.free_memory(limits.memory)
+        demand = Demand(recipe.pad, pad_lines, 4 * first.line_words * first.team or 4)
+        models, free = device.models(pad_lines * demand.line_bytes), device.free_memory(limits.memory)
         if rounds := device.target.rounds(first):
             models = [m._replace(most=min(m.most, rounds * m.busy)) if m.team == 1 else m for m in models]
         plan = choose(models, demand, free, limits, device.name)

@@ -17,9 +17,9 @@ from powsmith.puzzles import Job
 _ALLOWANCE = 200_000  # Operations in loops that the interpreter is given: a few tenths of a second.
 
 
-def require_pad_rows(kernel: Kernel, job: Job) -> None:
-    if kernel.sweeps and not (job.rehearsal or job).pad_rows:
-        raise PuzzleError(f"{job.puzzle.name} uses a scratchpad: give its Job the size, as pad_rows")
+def require_pad_lines(kernel: Kernel, job: Job) -> None:
+    if kernel.sweeps and not (job.rehearsal or job).pad_lines:
+        raise PuzzleError(f"{job.puzzle.name} uses a scratchpad: give its Job the size, as pad_lines")
 
 
 def checked(job: Job, row: int, nonce: int) -> bytes:
@@ -53,8 +53,8 @@ def _interpreted(job: Job, row: int, nonce: int) -> bytes | None:
 class Reference:
     """For the jobs of one puzzle and one size of scratchpad. Ctrl-C acts between a long hash's turns."""
 
-    def __init__(self, pad_rows: int, limits: Callable[[], Limits]) -> None:
-        self._pad_rows, self._limits, self._lock = pad_rows, limits, threading.RLock()
+    def __init__(self, pad_lines: int, limits: Callable[[], Limits]) -> None:
+        self._pad_lines, self._limits, self._lock = pad_lines, limits, threading.RLock()
         self._program: Program | None = None
         self._trusted = False
         self.closed = False  # A check that comes late is still served, and leaves no program behind.
@@ -74,11 +74,11 @@ class Reference:
         device = SingleHash()
         recipe = Recipe(job.puzzle, None, device.target)
         kernel = recipe.kernel(Form(team=device.models(0)[0].team))
-        require_pad_rows(kernel, job)
+        require_pad_lines(kernel, job)
         self._costs = CostModel(kernel.nodes)
         try:
             if kernel.sweeps:
-                return PadProgram(device, recipe, self._pad_rows, Limits(self._limits().memory))
+                return PadProgram(device, recipe, self._pad_lines, Limits(self._limits().memory))
             form = recipe.forms()[0]
             return Program(device, build(recipe, form), form)
         except Uncompilable as error:

@@ -61,7 +61,7 @@ class Scheduler:
             launches = list(search.launches)
         for launch, index in launches:
             launch.stop(index)
-        if search.job.pad_rows:  # A device may be holding its paused batch.
+        if search.job.pad_lines:  # A device may be holding its paused batch.
             self.wake()
 
     def wake(self) -> None:

@@ -25,11 +25,11 @@ class Key(NamedTuple):
 
     puzzle: Puzzle
     kind: Kind
-    pad_rows: int
+    pad_lines: int
 
     @classmethod
     def of(cls, job: Job) -> "Key":
-        return cls(job.puzzle, job.test.kind, job.pad_rows)
+        return cls(job.puzzle, job.test.kind, job.pad_lines)
 
 
 class Portion(NamedTuple):
@@ -108,8 +108,8 @@ class Search(SafeFuture[Result]):
         """The next slice: about `hashes` large, or less if more would be of no use."""
         useful, rows = self._useful(capacity)
         # A memory-hard batch takes as long with idle lanes as with full ones.
-        least = min(capacity.lanes, HIT_CAPACITY // 2) if self.job.pad_rows else 1
-        hashes = max(hashes, capacity.lanes) if self.job.pad_rows else hashes
+        least = min(capacity.lanes, HIT_CAPACITY // 2) if self.job.pad_lines else 1
+        hashes = max(hashes, capacity.lanes) if self.job.pad_lines else hashes
         wish = Wish(hashes, useful, capacity.lanes, least, capacity.nonces, int(min(rows, capacity.rows)))
         area, rest = cut(self.todo.pop(), wish)
         self.todo += reversed(rest)

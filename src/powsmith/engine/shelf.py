@@ -15,7 +15,7 @@ from powsmith.engine.checker import Checker
 from powsmith.engine.lifetime import in_background
 from powsmith.engine.loaded import Loaded
 from powsmith.engine.programs import PadProgram, Program, Uncompilable, build
-from powsmith.engine.reference import require_pad_rows
+from powsmith.engine.reference import require_pad_lines
 from powsmith.engine.scheduler import Scheduler
 from powsmith.engine.search import Key, Search, Trial
 from powsmith.errors import DeviceError, NotEnoughMemory, PowsmithError, PuzzleError
@@ -81,9 +81,9 @@ class Shelf:
         unwanted = [key for key in list(self.loaded) if key not in wanted]  # Copies, as loaders change both.
         unwanted.sort(key=lambda key: self.loaded[key].used, reverse=True)
         for number, key in enumerate(unwanted, 1):
-            if number >= MAX_PROGRAMS or key.pad_rows:
+            if number >= MAX_PROGRAMS or key.pad_lines:
                 self._drop(key)
-        if search.job.pad_rows:  # The plan must see their memory free.
+        if search.job.pad_lines:  # The plan must see their memory free.
             self.sweep(lambda program: not program.memory)
         if not self._opening:  # While the kernel is compiled.
             self._opening = True
@@ -161,7 +161,7 @@ class Shelf:
         try:
             recipe = Recipe(job.puzzle, search.key.kind, self.device.target)
             kernel = recipe.kernel(Form(team=self._team(job)))
-            require_pad_rows(kernel, job)
+            require_pad_lines(kernel, job)
             costs = CostModel(kernel.nodes)
             cost = costs.of(lambda count: (job.rehearsal or job).interpret([count])[0])
             self.require_iterations(cost)
@@ -181,7 +181,7 @@ class Shelf:
 
     def _team(self, job: Job) -> int:
         """So that the first trace is one that the plan needs too."""
-        return int(self._with_device(lambda: self.device.models(0)[0].team)) if job.pad_rows else 1
+        return int(self._with_device(lambda: self.device.models(0)[0].team)) if job.pad_lines else 1
 
     def allows(self, cost: Cost) -> bool:
         return not self.device.iterations or cost.iterations + 16 <= self.device.iterations
@@ -196,7 +196,7 @@ class Shelf:
         """The best form that is known, and whether tuning chose it."""
         try:
             if has_pad:
-                make = partial(PadProgram, self.device, recipe, job.pad_rows, self._limits())
+                make = partial(PadProgram, self.device, recipe, job.pad_lines, self._limits())
                 return self._with_device(make), False
             choice = tuner.remembered(self.device, recipe)
             program = self.plain_program(recipe, choice.form if choice else recipe.forms()[0])

@@ -52,7 +52,7 @@ class Subject:
         is_webcash = algorithm.name == "webcash" and not algorithm.own
         like = Job(webcash.WHOLE, bytes(64), 0) if is_webcash else algorithm.like or algorithm.sample()
         self.puzzle = puzzle = like.puzzle
-        if like.pad_rows or puzzle.trace().sweeps:
+        if like.pad_lines or puzzle.trace().sweeps:
             raise ValueError(
                 f"{puzzle.name} needs a scratchpad, and only a puzzle without one can be exported"
             )

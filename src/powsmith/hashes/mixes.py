@@ -1,6 +1,6 @@
 """The Salsa20/8 and ChaCha20/8 cores: sixteen words, eight rounds, the input added at the end.
 
-A round is four quarter rounds on the columns of a square, whose rows are then turned to make new columns.
+A round is four quarter rounds on the columns of a square, whose quads are then turned to make new columns.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,22 +9,24 @@ from typing import NamedTuple
 from powsmith.compiler.team import turn
 from powsmith.compiler.words import Word
 
-Row = Sequence[Word]
-Square = tuple[Row, Row, Row, Row]
+Quad = Sequence[Word]  # Four words across the square.
+Square = tuple[Quad, Quad, Quad, Quad]
 
 
 class Mix(NamedTuple):
-    layout: tuple[int, ...]  # Which word stands at each place of the square, row by row. Word 0 is first.
+    layout: tuple[
+        int, ...
+    ]  # Which word stands at each place of the square, from left to right and down. Word 0 is first.
     quarter: Callable[[Word, Word, Word, Word], tuple[Word, Word, Word, Word]]
     turns: tuple[Callable[..., Square], Callable[..., Square]]  # After odd rounds, and after even ones.
 
     def __call__(self, square: Sequence[Word]) -> list[Word]:
         """The core, on words that stand as in `layout`."""
         size = len(square) // 4
-        rows = tuple(square[start : start + size] for start in range(0, len(square), size))
-        for turn_rows in self.turns * 4:
-            rows = turn_rows(*zip(*map(self.quarter, *rows), strict=True))
-        return [mixed + word for mixed, word in zip((w for row in rows for w in row), square, strict=True)]
+        quads = tuple(square[start : start + size] for start in range(0, len(square), size))
+        for turn_quads in self.turns * 4:
+            quads = turn_quads(*zip(*map(self.quarter, *quads), strict=True))
+        return [mixed + word for mixed, word in zip((w for quad in quads for w in quad), square, strict=True)]
 
 
 def _salsa_quarter(a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Word, Word]:
@@ -35,7 +37,7 @@ def _salsa_quarter(a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Word
     return a, b, c, d
 
 
-def _transpose(a: Row, b: Row, c: Row, d: Row) -> Square:
+def _transpose(a: Quad, b: Quad, c: Quad, d: Quad) -> Square:
     return a, turn(d, 1), turn(c, 2), turn(b, 3)
 
 
@@ -48,12 +50,12 @@ def _chacha_quarter(a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Wor
     return a, b, c, d
 
 
-# Row b is finished last and needed first, so the others turn around it.
-def _to_diagonals(a: Row, b: Row, c: Row, d: Row) -> Square:
+# Quad b is finished last and needed first, so the others turn around it.
+def _to_diagonals(a: Quad, b: Quad, c: Quad, d: Quad) -> Square:
     return turn(a, 3), b, turn(c, 1), turn(d, 2)
 
 
-def _to_columns(a: Row, b: Row, c: Row, d: Row) -> Square:
+def _to_columns(a: Quad, b: Quad, c: Quad, d: Quad) -> Square:
     return turn(a, 1), b, turn(c, 3), turn(d, 2)
 
 

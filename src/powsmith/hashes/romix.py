@@ -27,14 +27,14 @@ def romix(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> list[Wor
     """Throughout, each 64 bytes stand as the mix's square, and are spread over the lane's team."""
     pad.effort = _effort
     places = [start + place for start in range(0, len(block), 16) for place in mix.layout]
-    with pad.vouching(n) as rows:
-        mixed = _romix(mix, spread([block[place] for place in places], pad.team), rows, pad)
+    with pad.vouching(n) as lines:
+        mixed = _romix(mix, spread([block[place] for place in places], pad.team), lines, pad)
     by_place = dict(zip(places, gather(mixed, pad.team), strict=True))
     return [by_place[place] for place in range(len(block))]
 
 
 def _romix(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> list[Word]:
-    """With a gap, only every gap-th row is kept, and the others are computed again from the one before."""
+    """With a gap, only every gap-th line is kept, and the others are computed again from the one before."""
     gap, size, square = pad.gap, len(block), 16 // pad.team
 
     def block_mix(block: Sequence[Word]) -> list[Word]:
@@ -60,7 +60,7 @@ def _romix(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> list[Wo
         pad.prefetch(integerify(x) // gap)
         return x
 
-    # Lanes are behind their rows by different amounts, and in `read` all wait for the slowest, which at a
+    # Lanes are behind their lines by different amounts, and in `read` all wait for the slowest, which at a
     # large gap is twice the mean. Here every step is one BlockMix of `v`, whatever that means for the lane:
     # `ahead` counts the steps since its load, and on the last of them `x` joins in and takes the result.
     def read_or_catch_up(_: Word, state: list[Word]) -> list[Word]:

@@ -18,7 +18,7 @@ class Slice(NamedTuple):
     data: bytes
     row_data: bytes  # Of these rows only.
     condition: bytes
-    pad_rows: int
+    pad_lines: int
     first: bool  # Whether the first hit ends the slice.
     row: int
     rows: int
@@ -53,7 +53,7 @@ class Board:
 
     def __init__(self, slices: Sequence[Slice], gap: int = 1) -> None:
         self.slices = slices
-        self.tasks = bytearray(_HEADER.pack(len(slices), 1, 0, -(-slices[0].pad_rows // gap), 1))
+        self.tasks = bytearray(_HEADER.pack(len(slices), 1, 0, -(-slices[0].pad_lines // gap), 1))
         self._places: list[tuple[int, int]] = []
         parts: list[bytes] = []
         condition, hits = HEADER_WORDS + TASK_WORDS * len(slices), STATUS_WORDS * len(slices)

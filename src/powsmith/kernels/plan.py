@@ -17,7 +17,7 @@ from powsmith.text import show_size
 MAX_GAP = 64
 _GAPS = (*range(1, 9), 10, 12, 14, *range(16, 33, 4), 40, 48, 56, MAX_GAP)
 _JOB_SECONDS = 900  # A new job throws a batch away, so a longer batch must earn its length.
-_MAX_ROWS = 1 << 32  # In all, since a kernel numbers each thread's share of a row in 32 bits.
+_MAX_LINES = 1 << 32  # In all, since a kernel numbers each thread's share of a line in 32 bits.
 
 
 class Limits(NamedTuple):
@@ -34,10 +34,10 @@ class DeviceModel(NamedTuple):
     unit: int  # Lanes come in multiples of this.
     busy: int  # A round: this many give each of its processors one unit.
     most: int  # More than this gain nothing.
-    latency: float  # Steps that a lane waits for a row.
+    latency: float  # Steps that a lane waits for a line.
     step_seconds: float
     overlap: float = 1  # By how much its processors gain from having more than one round of lanes.
-    store: float = 0  # Steps that memory needs for a row from each of `busy` lanes, and to read it back.
+    store: float = 0  # Steps that memory needs for a line from each of `busy` lanes, and to read it back.
     buffer_bytes: int = 1 << 64  # An API's cap on one buffer. A lane lies within one.
     buffers: int = 1
     team: int = 1
@@ -81,11 +81,11 @@ class Demand(NamedTuple):
     """What one hash needs. `pad` is as tracing the hash has left it."""
 
     pad: Scratchpad
-    rows: int
-    row_bytes: int
+    lines: int
+    line_bytes: int
 
     def steps(self, plan: Plan) -> float:
-        """The time that a lane takes for each row. Three things bound it, and none sharply."""
+        """The time that a lane takes for each line. Three things bound it, and none sharply."""
         model = plan.model
         effort, rounds = self.pad.effort(plan.gap, model.unit), plan.lanes / model.busy
         bounds = (
@@ -100,10 +100,10 @@ class Demand(NamedTuple):
 
 
 def _fitted(model: DeviceModel, demand: Demand, gap: int, budget: int) -> Plan:
-    rows = -(-demand.rows // gap)
-    lane_bytes = rows * demand.row_bytes
+    lines = -(-demand.lines // gap)
+    lane_bytes = lines * demand.line_bytes
     in_buffers = model.buffers * model.buffer_lanes(lane_bytes)
-    lanes = min(budget // lane_bytes, (_MAX_ROWS - 1) // (rows * model.team), model.most, in_buffers)
+    lanes = min(budget // lane_bytes, (_MAX_LINES - 1) // (lines * model.team), model.most, in_buffers)
     # Past `busy`, all would wait for the processors that have more.
     return Plan(model, lanes - lanes % (model.busy if lanes > model.busy else model.unit), gap, lane_bytes)
 
@@ -121,7 +121,7 @@ def _fastest(model: DeviceModel, demand: Demand, budget: int, limits: Limits, de
         )
 
     def merit(plan: Plan) -> float:
-        seconds = demand.steps(plan) * demand.rows * model.step_seconds
+        seconds = demand.steps(plan) * demand.lines * model.step_seconds
         overrun = max(1, seconds / (limits.batch_seconds or seconds))
         return plan.lanes / seconds / (1 + seconds / _JOB_SECONDS) / overrun**2
 

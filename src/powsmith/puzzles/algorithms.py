@@ -96,15 +96,21 @@ def of(own: "Puzzle | Job | Prefix") -> Algorithm:
         data, *table = messages
         _check_sizes(puzzle, data, table)
         if like and not table:
-            return Job(puzzle, data, target, rows=like.rows, table=like.table, pad_rows=like.pad_rows)
-        pad_rows = like.pad_rows if like else 0
-        return Job(puzzle, data, target, rows=len(table) or 1, table=b"".join(table), pad_rows=pad_rows)
+            return Job(puzzle, data, target, rows=like.rows, table=like.table, pad_lines=like.pad_lines)
+        pad_lines = like.pad_lines if like else 0
+        return Job(puzzle, data, target, rows=len(table) or 1, table=b"".join(table), pad_lines=pad_lines)
 
     def sample() -> Job:
         never = puzzle.zero_bits(8 * puzzle.digest_size)
         if like:
             return Job(
-                puzzle, like.data, never, like.check, rows=like.rows, table=like.table, pad_rows=like.pad_rows
+                puzzle,
+                like.data,
+                never,
+                like.check,
+                rows=like.rows,
+                table=like.table,
+                pad_lines=like.pad_lines,
             )
         # More rows of a hash that ignores them would count as hashes and cost nothing.
         rows = 256 if puzzle.trace().has_rows else 1

@@ -14,7 +14,7 @@ from powsmith.compiler.kernel import (
     DATA_END,
     NONCE,
     NONCE_HIGH,
-    PAD_ROWS,
+    PAD_LINES,
     ROW,
     ROW_DATA,
     Kernel,
@@ -153,7 +153,7 @@ class Job:
 
     The target is a `Condition`, or a number that the digest must not exceed (with `higher_wins`, must reach).
     `check` stays on the host. `check(row, nonce)` gives the digest by independent means, such as `hashlib`.
-    Without one, the engine uses the CPU back end. `pad_rows` is the scratchpad's size. A job too slow for a
+    Without one, the engine uses the CPU back end. `pad_lines` is the scratchpad's size. A job too slow for a
     device's self-test names a small `rehearsal` of the same puzzle, whose `known` nonce and digest anchor
     the CPU back end.
     """
@@ -167,16 +167,18 @@ class Job:
         *,
         rows: int = 1,
         table: bytes = b"",
-        pad_rows: int = 0,
+        pad_lines: int = 0,
         rehearsal: "Job | None" = None,
         known: tuple[int, bytes] | None = None,
+        pad_rows: int = 0,  # Another name for `pad_lines`.
     ) -> None:
+        pad_lines = pad_lines or pad_rows
         if isinstance(target, Condition):
             self.test: Criterion = target.fitted(puzzle.digest_size, puzzle.order)
         else:
             self.test = Bound(target, puzzle.digest_size, puzzle.order, puzzle.higher_wins)
-        if not isinstance(pad_rows, int) or not 0 <= pad_rows < 1 << 32:
-            raise PuzzleError(f"pad_rows must be a number below 2^32, not {pad_rows!a}")
+        if not isinstance(pad_lines, int) or not 0 <= pad_lines < 1 << 32:
+            raise PuzzleError(f"pad_lines must be a number below 2^32, not {pad_lines!a}")
         if not isinstance(data, bytes | bytearray) or not isinstance(table, bytes | bytearray):
             raise PuzzleError("a job's data and table must be bytes: use str.encode() or int.to_bytes()")
         if len(data) < puzzle.data_size or len(table) != rows * puzzle.row_size or not 0 < rows <= 1 << 32:
@@ -184,10 +186,10 @@ class Job:
                 f"a job of {puzzle.name} needs {puzzle.data_size} bytes of data, "
                 f"and {puzzle.row_size} bytes of table for each of 1 to 2^32 rows"
             )
-        if rehearsal and (rehearsal.puzzle is not puzzle or rehearsal.pad_rows > pad_rows):
-            raise PuzzleError("a rehearsal needs the job's own puzzle, and no more pad_rows than the job")
+        if rehearsal and (rehearsal.puzzle is not puzzle or rehearsal.pad_lines > pad_lines):
+            raise PuzzleError("a rehearsal needs the job's own puzzle, and no more pad_lines than the job")
         self.puzzle: Puzzle = puzzle
-        self.pad_rows: int = pad_rows
+        self.pad_lines: int = pad_lines
         self.data, self.target, self.check, self.rows, self.table = data, target, check, rows, table
         self.rehearsal, self.known = rehearsal, known
         self.expected = 1 / self.test.probability if self.test.probability else math.inf  # Hashes for each.
@@ -202,7 +204,7 @@ class Job:
         from powsmith.compiler.interpreter import interpret
 
         row_data, data = self.row_data(row), self.data + bytes(-len(self.data) % 4)
-        inputs = {NONCE: nonce & 0xFFFFFFFF, NONCE_HIGH: nonce >> 32, ROW: row, PAD_ROWS: self.pad_rows}
+        inputs = {NONCE: nonce & 0xFFFFFFFF, NONCE_HIGH: nonce >> 32, ROW: row, PAD_LINES: self.pad_lines}
         inputs |= {DATA: 0, DATA_END: len(data) // 4, ROW_DATA: len(data) // 4}
         inputs[CONDITION] = len(data + row_data) // 4
         return interpret(roots, inputs, memoryview(data + row_data + self.test.data).cast("I"), allowance)

@@ -54,8 +54,8 @@ def _job(
     # OpenSSL refuses larger N at r = 1.
     check = by_hashlib if family == "scrypt" and n < 1 << 16 else None
     puzzle, data = _puzzle(family, len(header)), n.to_bytes(4, "little") + header[:-4]
-    pad_rows = max(n, _REHEARSAL_N)  # The self-test runs in the same scratchpad.
-    return Job(puzzle, data, target, check, pad_rows=pad_rows, rehearsal=rehearsal, known=known)
+    pad_lines = max(n, _REHEARSAL_N)  # The self-test runs in the same scratchpad.
+    return Job(puzzle, data, target, check, pad_lines=pad_lines, rehearsal=rehearsal, known=known)
 
 
 @cache

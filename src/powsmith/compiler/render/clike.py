@@ -71,7 +71,7 @@ class Shape(NamedTuple):
 class CLikeWriter(Writer):
     """A dialect's `source` defines `lane`, `lanes`, `thread` and `one`, and names the arrays as `Space` does.
 
-    The row table, the scratchpad and `trade`, through which threads pass rows, are arrays of quads.
+    The row table, the scratchpad and `trade`, through which threads pass lines, are arrays of quads.
     """
 
     dialect: Dialect
@@ -85,7 +85,7 @@ class CLikeWriter(Writer):
         self.trade_quads = 0
 
     def put(self, line: str) -> None:
-        self.lines.append("  " * self._depth + line)
+        self.code.append("  " * self._depth + line)
 
     def let(self, bits: int, expression: str, form: str | None = None) -> Value:
         name = self.name("v")
@@ -186,19 +186,19 @@ class CLikeWriter(Writer):
             parts = ", ".join(word.text for word in words[4 * k : 4 * k + 4])
             self.put(f"{array}[{start.text} + {k * stride}u] = {self.dialect.quad}({parts});")
 
-    def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
+    def scratchpad(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> list[Value]:
         if op is Op.PREFETCH:
             return words
         if op is Op.LOAD:
             words = [self.declare(word, False) for word in words]
-        if self.shape.exchange and self.row_words == 32 and self.team == 1 and self.interleave % 8 == 0:
-            self._together(op, when, row, words)
+        if self.shape.exchange and self.line_words == 32 and self.team == 1 and self.interleave % 8 == 0:
+            self._together(op, when, line, words)
             return words
         # The quads of a team or of two neighbours alternate, so that their stores fill sectors of 32 bytes.
         pair = max(gcd(self.interleave, 2), self.team)
-        second = self.let(32, f"{row.text} % {pair}u")
+        second = self.let(32, f"{line.text} % {pair}u")
         with self.branch(when or self.constant(1, 1)):
-            first = self.first_quad(self.let(32, f"{row.text} - {second.text}"))
+            first = self.first_quad(self.let(32, f"{line.text} - {second.text}"))
             start = self.let(first.bits, f"{first.text} + {second.text}")
             for array in self.arrays():
                 if op is Op.STORE:
@@ -208,10 +208,10 @@ class CLikeWriter(Writer):
                     self.assign(word, loaded)
         return words
 
-    def _together(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> None:
-        """Eight threads move each row, so that memory sees one request for all its 128 bytes.
+    def _together(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> None:
+        """Eight threads move each line, so that memory sees one request for all its 128 bytes.
 
-        They trade the pieces in the workgroup's memory, where rows are nine quads apart to keep off each
+        They trade the pieces in the workgroup's memory, where lines are nine quads apart to keep off each
         other's banks.
         """
         self.trade_quads, meet = 9 * self.shape.threads, self._exchanging().meet
@@ -222,8 +222,8 @@ class CLikeWriter(Writer):
             self.value((thread & ~7) * 9 + thread % 8),
         )
         if when:
-            row = self.value(select(self.word(when), self.word(row), -1))
-        theirs = [self._shuffled(row, 8, 0, member) for member in range(8)]
+            line = self.value(select(self.word(when), self.word(line), -1))
+        theirs = [self._shuffled(line, 8, 0, member) for member in range(8)]
         self.put(meet)
         if op is Op.STORE:
             self.store_quads("trade", own, words)
@@ -235,10 +235,10 @@ class CLikeWriter(Writer):
             for near in nears
         ]
         for array in self.arrays():
-            for their_row, quad in zip(theirs, quads, strict=True):
-                far = f"{array}[{self.first_quad(their_row).text} + {piece.text}]"
+            for their_line, quad in zip(theirs, quads, strict=True):
+                far = f"{array}[{self.first_quad(their_line).text} + {piece.text}]"
                 move = f"{far} = {quad.text};" if op is Op.STORE else f"{quad.text} = {far};"
-                self.put(f"if ({their_row.text} != 0xffffffffu) {{ {move} }}" if when else move)
+                self.put(f"if ({their_line.text} != 0xffffffffu) {{ {move} }}" if when else move)
         if op is Op.LOAD:
             for near, quad in zip(nears, quads, strict=True):
                 self.put(f"{near} = {quad.text};")
@@ -248,9 +248,9 @@ class CLikeWriter(Writer):
                     self.assign(word, loaded)
 
     @abstractmethod
-    def first_quad(self, row: Value) -> Value:
-        """Where a row starts in its array."""
+    def first_quad(self, line: Value) -> Value:
+        """Where a line starts in its array."""
 
     @abstractmethod
     def arrays(self) -> Iterator[str]:
-        """Each array that may hold the lane's rows, within a block that runs if it does."""
+        """Each array that may hold the lane's lines, within a block that runs if it does."""

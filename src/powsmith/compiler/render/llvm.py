@@ -25,7 +25,7 @@ class LlvmWriter(Writer):
     max_rows = 64
 
     def __init__(self, width: int, streaming: bool = False, attributes: str = "") -> None:
-        """With `streaming`, scratchpad rows are written past the caches."""
+        """With `streaming`, scratchpad lines are written past the caches."""
         super().__init__()
         self.width = self.size = self.interleave = width  # `size` is that of one vector.
         self.streaming, self.attributes = streaming, attributes
@@ -41,8 +41,8 @@ class LlvmWriter(Writer):
 
     def let(self, expression: str) -> str:
         name = self.name("%v")
-        self._defined[name] = len(self.lines)
-        self.lines.append(f"  {name} = {expression}")
+        self._defined[name] = len(self.code)
+        self.code.append(f"  {name} = {expression}")
         return name
 
     def typed(self, value: Value, vector: bool | None = None) -> str:
@@ -72,7 +72,7 @@ class LlvmWriter(Writer):
         call = f"call {kind} @{function}({', '.join(args)})"
         if kind != "void":
             return self.let(call)
-        self.lines.append(f"  {call}")
+        self.code.append(f"  {call}")
         return ""
 
     def shuffle(self, size: int, a: str, b: str, picks: Sequence[int], bits: int = 32) -> str:
@@ -182,7 +182,7 @@ class LlvmWriter(Writer):
         """A word is stored as soon as it is computed, if that is in this block. Else all would be spilled."""
         array, kind = self.name("%array"), self.type(words[0].bits, vector)
         self._allocations.append(f"  {array} = alloca [{len(words)} x {kind}]")
-        block = max((k for k, line in enumerate(self.lines) if line.endswith(":")), default=0)
+        block = max((k for k, line in enumerate(self.code) if line.endswith(":")), default=0)
         for place, word in enumerate(words):
             address = self.name("%v")
             self._allocations.append(f"  {address} = getelementptr {kind}, ptr {array}, i32 {place}")
@@ -190,7 +190,7 @@ class LlvmWriter(Writer):
                 f"  store {self.typed(word, vector)}, ptr {address}",
                 self._defined.get(word.text, 0),
             )
-            self.lines[line if word.vector == vector and line > block else -1] += f"\n{store}"
+            self.code[line if word.vector == vector and line > block else -1] += f"\n{store}"
         return Value(array, 0, vector)
 
     def _native(self, name: str, args: list[Value]) -> list[Value]:
@@ -226,26 +226,26 @@ class LlvmWriter(Writer):
         return variable._replace(text=self.let(f"load {kind}, ptr {variable.text}"))
 
     def assign(self, variable: Value, value: Value) -> None:
-        self.lines.append(f"  store {self.typed(value, variable.vector)}, ptr {variable.text}")
+        self.code.append(f"  store {self.typed(value, variable.vector)}, ptr {variable.text}")
 
     @contextmanager
     def branch(self, condition: Value) -> Iterator[None]:
         then, end = self.name("then"), self.name("end")
-        self.lines += [f"  br i1 {condition.text}, label %{then}, label %{end}", f"{then}:"]
+        self.code += [f"  br i1 {condition.text}, label %{then}, label %{end}", f"{then}:"]
         yield
-        self.lines += [f"  br label %{end}", f"{end}:"]
+        self.code += [f"  br label %{end}", f"{end}:"]
 
     @contextmanager
     def repeat(self) -> Iterator[None]:
         top = self.name("loop")
         self._exits.append(self.name("done"))
-        self.lines += [f"  br label %{top}", f"{top}:"]
+        self.code += [f"  br label %{top}", f"{top}:"]
         yield
-        self.lines += [f"  br label %{top}", f"{self._exits.pop()}:"]
+        self.code += [f"  br label %{top}", f"{self._exits.pop()}:"]
 
     def break_if(self, condition: Value) -> None:
         onward = self.name("on")
-        self.lines += [f"  br i1 {condition.text}, label %{self._exits[-1]}, label %{onward}", f"{onward}:"]
+        self.code += [f"  br i1 {condition.text}, label %{self._exits[-1]}, label %{onward}", f"{onward}:"]
 
     def lane_numbers(self, start: int) -> str:
         return f"<{', '.join(f'i32 {k}' for k in range(start, start + self.size))}>"
@@ -273,7 +273,7 @@ class LlvmWriter(Writer):
 
     def memory_store(self, space: Space, index: Value, value: Value, vector: bool) -> None:
         typed = ("volatile " if space is Space.RESULTS else "") + self.typed(value, vector)
-        self.lines.append(f"  store {typed}, ptr {self._place(space, index)}")
+        self.code.append(f"  store {typed}, ptr {self._place(space, index)}")
 
     def atomic_add(self, index: Value, amount: Value) -> Value:
         address = self._address("%results", index)
@@ -282,16 +282,18 @@ class LlvmWriter(Writer):
     def barrier(self) -> None:
         """Each thread has a table of its own."""
 
-    def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
-        """A hash's row is contiguous, so that it is whole cache lines; vectors are transposed on the way."""
+    def scratchpad(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> list[Value]:
+        """A hash's line is contiguous, so that it is whole cache lines; vectors are transposed on the way."""
         if op is Op.STORE and when:
             with self.branch(when):
-                return self.scratchpad(op, None, row, words)
+                return self.scratchpad(op, None, line, words)
         kind, team, hashes = self.type(32, True), self.team, self.size // self.team
-        rows = [self._address("%pad", lane, f"[{self.row_words} x i32]") for lane in self._lanes(row)[::team]]
+        lines = [
+            self._address("%pad", lane, f"[{self.line_words} x i32]") for lane in self._lanes(line)[::team]
+        ]
         loaded: list[Value] = []
-        for start in range(0, self.row_words * team, 16 if op is Op.PREFETCH else self.size):
-            places = [self._address(address, Value(str(start), 32)) for address in rows]
+        for start in range(0, self.line_words * team, 16 if op is Op.PREFETCH else self.size):
+            places = [self._address(address, Value(str(start), 32)) for address in lines]
             if op is Op.PREFETCH:
                 for place in places:
                     self.call("void", "llvm.prefetch.p0", [f"ptr {place}", "i32 0", "i32 2", "i32 1"])
@@ -302,7 +304,7 @@ class LlvmWriter(Writer):
                 square = [self._bare(word) for word in words[start // team :][:hashes]]
                 hint = ", !nontemporal !0" if self.streaming else ""
                 for text, place in zip(transpose(square, self.shuffle), places, strict=True):
-                    self.lines.append(f"  store {kind} {text}, ptr {place}{hint}")
+                    self.code.append(f"  store {kind} {text}, ptr {place}{hint}")
         if op is Op.LOAD and when:
             choices = [
                 f"{self.typed(when)}, {self.typed(a)}, {self.typed(b, True)}"
@@ -324,7 +326,7 @@ class LlvmWriter(Writer):
                 " ptr noalias %state, ptr noalias %pad) #0 {",
                 f"  %rows = alloca [{self.row_table_words} x i32], align 16",
                 *self._allocations,
-                *self.lines,
+                *self.code,
                 "  ret void",
                 "}",
                 *self._declarations,

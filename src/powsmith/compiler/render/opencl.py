@@ -80,8 +80,8 @@ class OpenClWriter(CLikeWriter):
                 hidden = self.known[node] = self.let(32, value.text, OPENCL.var)
                 self.put(f'asm volatile("mov.u32 %0, %0;" : "+r"({hidden.text}));')
 
-    def first_quad(self, row: Value) -> Value:
-        return self.let(64, f"(ulong){row.text} * {self.row_words // 4}u")
+    def first_quad(self, line: Value) -> Value:
+        return self.let(64, f"(ulong){line.text} * {self.line_words // 4}u")
 
     def arrays(self) -> Iterator[str]:
         yield "pad"
@@ -92,14 +92,14 @@ class OpenClWriter(CLikeWriter):
             yield f"__local uint4 rows[{self.row_table_words // 4}];"
         if self.trade_quads:
             yield f"__local uint4 trade[{self.trade_quads}];"
-        if self.row_words:
+        if self.line_words:
             yield "__global uint4 *pad = pad0;"
             for k in range(1, self.shape.buffers):
                 yield f"if (lane >= {k * self.shape.buffer_lanes}u) {{ pad = pad{k}; }}"
 
     def source(self) -> str:
         parameters = ["__global const uint *restrict tasks", "__global volatile uint *results", "uint one"]
-        if self.row_words:
+        if self.line_words:
             pads = (f"__global uint4 *pad{k}" for k in range(self.shape.buffers))
             parameters += ["__global uint *restrict state", *pads]
         return "\n".join(
@@ -112,7 +112,7 @@ class OpenClWriter(CLikeWriter):
                 f"__kernel __attribute__((reqd_work_group_size({self.shape.threads}, 1, 1)))",
                 f"void search({', '.join(parameters)}) {{",
                 *(f"  {line}" for line in self._locals()),
-                *self.lines,
+                *self.code,
                 "}\n",
             ]
         )

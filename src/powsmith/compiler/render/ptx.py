@@ -60,7 +60,7 @@ class PtxWriter(Writer):
         self._architecture = 50
 
     def put(self, instruction: str, when: Value | None = None) -> None:
-        self.lines.append(f"  {f'@{when.text} ' if when else ''}{instruction};")
+        self.code.append(f"  {f'@{when.text} ' if when else ''}{instruction};")
 
     def register(self, bits: int) -> Value:
         return Value(self.name(_REGISTERS[bits]), bits)
@@ -114,16 +114,16 @@ class PtxWriter(Writer):
         end = self.name("end")
         self.put(f"@!{condition.text} bra {end}")
         yield
-        self.lines.append(f"{end}:")
+        self.code.append(f"{end}:")
 
     @contextmanager
     def repeat(self) -> Iterator[None]:
         top = self.name("loop")
         self._exits.append(self.name("done"))
-        self.lines += [f"{top}:", '  .pragma "nounroll";']
+        self.code += [f"{top}:", '  .pragma "nounroll";']
         yield
         self.put(f"bra {top}")
-        self.lines.append(f"{self._exits.pop()}:")
+        self.code.append(f"{self._exits.pop()}:")
 
     def break_if(self, condition: Value) -> None:
         self.put(f"bra {self._exits[-1]}", condition)
@@ -154,16 +154,16 @@ class PtxWriter(Writer):
     def barrier(self) -> None:
         self.put("bar.sync 0")
 
-    def scratchpad(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> list[Value]:
+    def scratchpad(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> list[Value]:
         words = [self.read(word) for word in words]
         if op is Op.PREFETCH:  # The load follows at once.
             return []
-        if self.row_words == 32 and self.team == 1:
-            self._together(op, when, row, words)
+        if self.line_words == 32 and self.team == 1:
+            self._together(op, when, line, words)
         else:
             # The members' shares are interleaved, so that each instruction moves consecutive bytes.
             member = self.builtin(Builtin.THREAD) % self.team
-            start = self._address("%pad", self.value(self.word(row) - member), 4 * self.row_words)
+            start = self._address("%pad", self.value(self.word(line) - member), 4 * self.line_words)
             self._alone(op, "global", self._address(start, self.value(member), 16), words, when)
         return words
 
@@ -177,10 +177,10 @@ class PtxWriter(Writer):
                 when,
             )
 
-    def _together(self, op: Op, when: Value | None, row: Value, words: list[Value]) -> None:
-        """Eight threads move each row, so that memory sees one request for all its 128 bytes.
+    def _together(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> None:
+        """Eight threads move each line, so that memory sees one request for all its 128 bytes.
 
-        They trade the pieces in shared memory, where rows are 144 bytes apart to keep off each other's banks.
+        They trade the pieces in shared memory, where lines lie 144 bytes apart, each on other banks.
         """
         self._exchange_words = 36 * self.threads
         thread = self.builtin(Builtin.THREAD)
@@ -189,10 +189,10 @@ class PtxWriter(Writer):
         team = self._address(self._address("%exchange", self.value(thread & ~7), 144), piece, 16)
         pad = self._address("%pad", piece, 16)
         if when:
-            row = self.let(32, "selp.b32", row.text, -1, when.text)
+            line = self.let(32, "selp.b32", line.text, -1, when.text)
         moves = []
         for member in range(8):
-            theirs = self.let(32, "shfl.sync.idx.b32", row.text, member, "0x181f", _WARP)
+            theirs = self.let(32, "shfl.sync.idx.b32", line.text, member, "0x181f", _WARP)
             wanted = when and self.let(1, "setp.ne.u32", theirs.text, -1)
             quad = [self.register(32) for _ in range(4)]
             moves.append((self._address(pad, theirs, 128), f"{team}+{144 * member}", quad, wanted))
@@ -235,7 +235,7 @@ class PtxWriter(Writer):
                 "  mov.u32 %thread, %tid.x;\n  mov.u32 %lane, %ctaid.x;\n  mov.u32 %lanes, %nctaid.x;",
                 f"  mad.lo.u32 %lane, %lane, {self.threads}, %thread;",
                 f"  mul.lo.u32 %lanes, %lanes, {self.threads};",
-                *self.lines,
+                *self.code,
                 "  ret;\n}\n",
             ]
         )

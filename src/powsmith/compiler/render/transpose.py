@@ -9,7 +9,7 @@ Shuffle = Callable[[int, str, str, Sequence[int]], str]
 def transpose(vectors: Sequence[str], shuffle: Shuffle) -> list[str]:
     """As many vectors as each has words: first within their blocks of four, then the blocks."""
     size = len(vectors)
-    if size == 1:  # A single hash, whose row is already in order.
+    if size == 1:  # A single hash, whose line is already in order.
         return list(vectors)
     blocks = size // 4
 

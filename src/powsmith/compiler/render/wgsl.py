@@ -76,9 +76,9 @@ class WgslWriter(CLikeWriter):
         self._multiplies_by_one |= self.inputs[ONE] in args
         return super().operation(node, args)
 
-    def first_quad(self, row: Value) -> Value:
+    def first_quad(self, line: Value) -> Value:
         """A binding is far smaller than 2^32 quads."""
-        return self.let(32, f"{row.text} * {self.row_words // 4}u")
+        return self.let(32, f"{line.text} * {self.line_words // 4}u")
 
     def arrays(self) -> Iterator[str]:
         """There are no pointers to choose among, hence the branches."""
@@ -102,7 +102,7 @@ class WgslWriter(CLikeWriter):
         yield "@group(0) @binding(1) var<storage, read_write> results: array<atomic<u32>>;"
         if self._multiplies_by_one:
             yield "@group(0) @binding(2) var<uniform> uniform_one: u32;"
-        if self.row_words:
+        if self.line_words:
             yield "@group(1) @binding(1) var<storage, read_write> state: array<u32>;"
             for k in range(self.shape.buffers):
                 yield f"@group(1) @binding({2 + k}) var<storage, read_write> pad{k}: array<vec4<u32>>;"
@@ -126,7 +126,7 @@ class WgslWriter(CLikeWriter):
                 "  @builtin(local_invocation_index) thread: u32,\n) {",
                 f"  let lane = place.x;\n  let lanes = grid.x * {self.shape.threads}u;",
                 *["  let one = uniform_one;"] * self._multiplies_by_one,
-                *self.lines,
+                *self.code,
                 _PROBE,
                 "}\n",
             ]

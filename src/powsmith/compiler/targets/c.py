@@ -51,7 +51,7 @@ class _CWriter(OpenClWriter):
                 "void search(const uint32_t *restrict tasks, uint32_t *restrict results) {",
                 "  const uint32_t lane = 0, lanes = 1, thread = 0, one = 1;",
                 *([f"  quad rows[{self.row_table_words // 4}];"] if self.row_table_words else []),
-                *self.lines,
+                *self.code,
                 "}\n",
             ]
         )

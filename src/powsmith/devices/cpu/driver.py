@@ -33,7 +33,7 @@ def _address(buffer: bytearray | mmap.mmap) -> int:
 
 
 class Memory:
-    """Pages that cost nothing until touched; huge ones where there are any, as rows are read at random."""
+    """Pages that cost nothing until touched; huge ones where there are any, as lines are read at random."""
 
     def __init__(self, size: int, spare: int) -> None:
         private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
@@ -114,7 +114,7 @@ class CpuDevice(Device):
 
     def models(self, lane_bytes: int) -> list[DeviceModel]:
         width = self.target.processor.vector_bits // 32
-        # A second vector for each thread computes while the first one's rows arrive from memory.
+        # A second vector for each thread computes while the first one's lines arrive from memory.
         vectors = 2 if width * lane_bytes > _NEAR_BYTES else 1
         busy = width * self.threads
         return [DeviceModel(width, busy, vectors * busy, 0.4, 2e-7, cache_bytes=_CACHE_BYTES)]

@@ -1,4 +1,4 @@
-"""A hash of a user's own may give the scratchpad rows of any size, and may ignore its team and gap."""
+"""A hash of a user's own may give the scratchpad lines of any size, and may ignore its team and gap."""
 
 import pytest
 
@@ -8,13 +8,13 @@ from powsmith.errors import PuzzleError
 from powsmith.puzzles import Job, Puzzle
 from tests.devices.support import CPU, CUDA, NARROW_CPUS, OPENCL, WEBGPU, assert_healthy, engines_on
 
-ROWS, STEP = 4, 0x9E3779B1
+LINES, STEP = 4, 0x9E3779B1
 
 
 def job(words, check):
     def hash(attempt):
-        def fill(row, state):
-            attempt.pad.store(row, [state[0] + k for k in range(words)], when=row < ROWS)
+        def fill(line, state):
+            attempt.pad.store(line, [state[0] + k for k in range(words)], when=line < LINES)
             return [state[0] * STEP + 1]
 
         def read(_, state):
@@ -23,26 +23,26 @@ def job(words, check):
                 x = x * STEP ^ word
             return [x]
 
-        state = attempt.pad.sweep(lambda row, _: row < ROWS, fill, [attempt.nonce])
-        return Bytes.of(attempt.pad.sweep(lambda step, _: step < ROWS, read, state), "big")
+        state = attempt.pad.sweep(lambda line, _: line < LINES, fill, [attempt.nonce])
+        return Bytes.of(attempt.pad.sweep(lambda step, _: step < LINES, read, state), "big")
 
-    puzzle = Puzzle("rows", hash, data_size=0, digest_size=4, order="big")
-    return Job(puzzle, b"", 1 << 31, check, pad_rows=ROWS)
+    puzzle = Puzzle("lines", hash, data_size=0, digest_size=4, order="big")
+    return Job(puzzle, b"", 1 << 31, check, pad_rows=LINES)
 
 
 def plain(words, x):
-    rows = []
-    for _ in range(ROWS):
-        rows.append([(x + k) % 2**32 for k in range(words)])
+    lines = []
+    for _ in range(LINES):
+        lines.append([(x + k) % 2**32 for k in range(words)])
         x = (x * STEP + 1) % 2**32
-    for _ in range(ROWS):
-        for word in rows[x >> 30]:
+    for _ in range(LINES):
+        for word in lines[x >> 30]:
             x = x * STEP % 2**32 ^ word
     return x
 
 
 @pytest.mark.parametrize("target", [CPU, NARROW_CPUS[-1], OPENCL, WEBGPU, CUDA])
-def test_a_row_of_any_size_is_exact_or_refused(target):
+def test_a_line_of_any_size_is_exact_or_refused(target):
     with engines_on(target) as engines:
         for words in 1, 4, 6, 20:
             for check in None, lambda _, nonce, words=words: plain(words, nonce).to_bytes(4):
