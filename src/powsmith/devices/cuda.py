@@ -81,7 +81,7 @@ class _Slot:
 
 
 class CudaDevice(Device):
-    vendor = 0x10DE
+    vendor = cards.NVIDIA
 
     def __init__(self, index: int) -> None:
         self._handle = _call(driver.cuDeviceGet, index)
@@ -166,7 +166,8 @@ class CudaDevice(Device):
         slot = self._free_slots.pop() if self._free_slots else _Slot(max(2 * size, 1 << 20))
         slot.start(grid, tasks, results)
         _call(driver.cuEventRecord, slot.event, slot.stream)
-        running = True
+        running, stopped, control = True, False, self._control
+        assert control
 
         def wait() -> None:
             nonlocal running
@@ -175,18 +176,22 @@ class CudaDevice(Device):
             finally:
                 with self._stopping:
                     running = False
-                results[:] = slot.view[: len(results)]
-                self._free_slots.append(slot)
+            if stopped:  # The flag must have landed before the slot is used again.
+                self.call(driver.cuStreamSynchronize, control.stream)
+            results[:] = slot.view[: len(results)]
+            self._free_slots.append(slot)
 
         def stop(offset: int) -> None:
-            # The copy must have landed before the slot can be used again. Errors are `wait`'s to report.
+            """It waits for nothing, so a hung card cannot hold up a cancel. Errors are `wait`'s to report."""
+            nonlocal stopped
             with self._stopping:
-                if running and (control := self._control):
+                if running and self._control is control:
+                    stopped = True
                     driver.cuCtxPushCurrent(self._context)
                     try:
                         driver.cuMemcpyHtoDAsync(slot.device + offset, control.host, 4, control.stream)
+                        driver.cuStreamQuery(control.stream)  # Windows sends work off only when asked.
                     finally:
-                        driver.cuStreamSynchronize(control.stream)
                         driver.cuCtxPopCurrent()
 
         return Run(wait, stop)
