@@ -11,7 +11,7 @@ from powsmith.engine.crew import Crew
 from powsmith.engine.scheduler import Scheduler
 from powsmith.engine.search import Filler, Portion, Search, Trial
 from powsmith.errors import DeviceError
-from powsmith.kernels.board import Outcome
+from powsmith.kernels.launch import Outcome
 from powsmith.puzzles import Solution
 
 

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from powsmith.kernels.board import Slice
+from powsmith.kernels.launch import Slice
 from powsmith.puzzles import Job
 
 

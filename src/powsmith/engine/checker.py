@@ -12,7 +12,7 @@ from powsmith.engine.programs import Program
 from powsmith.engine.reference import Reference, checked
 from powsmith.engine.search import Portion, Trial
 from powsmith.errors import DeviceError, PuzzleError
-from powsmith.kernels.board import Outcome
+from powsmith.kernels.launch import Outcome
 from powsmith.kernels.plan import Limits
 from powsmith.puzzles import Job, Puzzle, Solution
 from powsmith.puzzles.criteria import Criterion

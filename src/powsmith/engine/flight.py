@@ -7,7 +7,7 @@ from typing import Any
 from powsmith.engine.loaded import Loaded
 from powsmith.engine.programs import Launch, Program
 from powsmith.engine.search import Portion, Search
-from powsmith.kernels.board import Outcome
+from powsmith.kernels.launch import Outcome
 
 _PAD_SHARE = 0.625  # Of a turn, for a memory-hard slice of quick hashes, so that it ends within one.
 

@@ -9,7 +9,7 @@ from powsmith.compiler.targets import Form
 from powsmith.devices import Device, Run
 from powsmith.errors import PowsmithError, PuzzleError
 from powsmith.kernels.artifact import Artifact
-from powsmith.kernels.board import MAX_SLICES, Board, Outcome, Slice, stop_offset
+from powsmith.kernels.launch import MAX_SLICES, LaunchArrays, Outcome, Slice, stop_offset
 from powsmith.kernels.plan import Demand, Limits, choose
 from powsmith.kernels.recipe import Recipe
 
@@ -38,14 +38,14 @@ def build(recipe: Recipe, form: Form) -> Artifact:
 
 
 class Launch:
-    def __init__(self, board: Board, run: Run | None) -> None:
-        self.board, self._run = board, run
+    def __init__(self, arrays: LaunchArrays, run: Run | None) -> None:
+        self.arrays, self._run = arrays, run
 
     def wait(self) -> list[Outcome] | None:
         """Sleep until each slice has an outcome. None: a memory-hard batch paused, until the next wait."""
         assert self._run
         self._run.wait()
-        return self.board.outcomes()
+        return self.arrays.outcomes()
 
     def stop(self, index: int) -> None:
         """End one slice early, if the device can. Any thread may call this, at any time."""
@@ -79,14 +79,14 @@ class Program:
 
     def launch(self, slices: Sequence[Slice]) -> Launch:
         """Start after the launches already made, without waiting."""
-        board = Board(slices)
-        return Launch(board, self.module.start(board.tasks, board.results, self._threads_for(slices)))
+        arrays = LaunchArrays(slices)
+        return Launch(arrays, self.module.start(arrays.tasks, arrays.results, self._threads_for(slices)))
 
     def run_here(self, piece: Slice) -> Outcome | None:
         """On the calling thread, if the device can."""
-        board = Board([piece])
-        ran = self.module.run_here(board.tasks, board.results, self._threads_for([piece]))
-        return board.outcomes()[0] if ran else None
+        arrays = LaunchArrays([piece])
+        ran = self.module.run_here(arrays.tasks, arrays.results, self._threads_for([piece]))
+        return arrays.outcomes()[0] if ran else None
 
     def release(self) -> None:
         """Give back the scratchpad, which takes no compiler."""
@@ -136,21 +136,21 @@ class PadProgram(Program):
         return Capacity(lanes, 1, lanes * hashes)
 
     def launch(self, slices: Sequence[Slice]) -> Launch:
-        return _Batch(self, Board(slices, self.plan.gap))
+        return _Batch(self, LaunchArrays(slices, self.plan.gap))
 
 
 class _Batch(Launch):
-    def __init__(self, program: PadProgram, board: Board) -> None:
-        super().__init__(board, None)
+    def __init__(self, program: PadProgram, arrays: LaunchArrays) -> None:
+        super().__init__(arrays, None)
         self._program = program
 
     def wait(self) -> list[Outcome] | None:
-        program, board, started = self._program, self.board, time.perf_counter()
-        board.allow(program.steps, fresh=self._run is None)
-        self._run = program.module.start(board.tasks, board.results, program.threads)
+        program, arrays, started = self._program, self.arrays, time.perf_counter()
+        arrays.allow(program.steps, fresh=self._run is None)
+        self._run = program.module.start(arrays.tasks, arrays.results, program.threads)
         self._run.wait()
-        if not board.paused:
-            return board.outcomes()
+        if not arrays.paused:
+            return arrays.outcomes()
         # Steps of the reading sweep cost more than those of the filling one, so grow with care.
         scale = min(program.device.turn_seconds / (time.perf_counter() - started), 4)
         program.steps = max(16, min(int(program.steps * scale), program.max_steps))

@@ -92,7 +92,7 @@ class Reference:
             pass
         if outcomes[0].fault:
             raise Fault(outcomes[0].fault).error()
-        return launch.board.digest(job.puzzle.digest_size)
+        return launch.arrays.digest(job.puzzle.digest_size)
 
     def digest(self, job: Job, row: int, nonce: int) -> bytes:
         """By the CPU, once it has given an answer that is known, if there is any."""

@@ -14,7 +14,7 @@ from typing import Any
 
 from powsmith.engine.programs import Launch, Program
 from powsmith.engine.search import Portion, Runner, Search, Trial
-from powsmith.kernels.board import MAX_SLICES
+from powsmith.kernels.launch import MAX_SLICES
 from powsmith.puzzles import Solution
 
 

@@ -10,7 +10,7 @@ from powsmith.engine.areas import Area, Wish, cut
 from powsmith.engine.future import SafeFuture
 from powsmith.engine.programs import Capacity, Launch, Program
 from powsmith.errors import NoSolution
-from powsmith.kernels.board import HIT_CAPACITY, Outcome, Slice
+from powsmith.kernels.launch import HIT_CAPACITY, Outcome, Slice
 from powsmith.puzzles import Job, Puzzle, Solution
 from powsmith.puzzles.criteria import Criterion, Kind
 

@@ -19,7 +19,7 @@ from powsmith.engine.reference import require_pad_lines
 from powsmith.engine.scheduler import Scheduler
 from powsmith.engine.search import Key, Search, Trial
 from powsmith.errors import DeviceError, NotEnoughMemory, PowsmithError, PuzzleError
-from powsmith.kernels.board import Outcome
+from powsmith.kernels.launch import Outcome
 from powsmith.kernels.plan import Limits
 from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import Job, Puzzle

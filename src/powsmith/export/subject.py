@@ -7,7 +7,7 @@ from typing import NamedTuple
 from powsmith.compiler.targets import Target
 from powsmith.engine import Engine
 from powsmith.engine.areas import Area
-from powsmith.kernels.board import Slice
+from powsmith.kernels.launch import Slice
 from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import Job, webcash
 from powsmith.puzzles.algorithms import Algorithm, reads_further

@@ -17,7 +17,7 @@ from powsmith.devices.cpu.pool import Call, Pool
 from powsmith.devices.host import cores, pad_budget, scratchpads
 from powsmith.errors import NotEnoughMemory
 from powsmith.kernels.artifact import Artifact
-from powsmith.kernels.board import set_header
+from powsmith.kernels.launch import set_header
 from powsmith.kernels.plan import DeviceModel
 
 _POINTERS = [ctypes.c_void_p] * 4

@@ -179,7 +179,7 @@ class DirectDevice(PortableDevice):
                 *(_SUBGROUPS if self.target.exchange else []),
             ]
             self._gpu = self._adapter.request_device_sync(required_features=features)
-            self._board_layout = _layout(self._gpu, ["read-only-storage", "storage", "uniform"])
+            self._arrays_layout = _layout(self._gpu, ["read-only-storage", "storage", "uniform"])
 
     def free_memory(self, asked: int | None) -> int:
         return min(super().free_memory(asked), asked or _MOST_USEFUL)
@@ -201,11 +201,11 @@ class DirectDevice(PortableDevice):
             tables = gpu.create_buffer_with_data(data=artifact.tables or bytes(4), usage=_USE.STORAGE)
             layout = _layout(gpu, ["read-only-storage", *["storage"] * len(memory)])
             pipeline = gpu.create_compute_pipeline(
-                layout=gpu.create_pipeline_layout(bind_group_layouts=[self._board_layout, layout]),
+                layout=gpu.create_pipeline_layout(bind_group_layouts=[self._arrays_layout, layout]),
                 compute={"module": gpu.create_shader_module(code=text), "entry_point": "search"},
             )
             return pipeline, _bind(gpu, layout, [tables, *memory])
 
     def slot(self, size: int) -> Slot:
         with _failures():
-            return _Slot(self._gpu, self._board_layout, size)
+            return _Slot(self._gpu, self._arrays_layout, size)

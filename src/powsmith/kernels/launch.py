@@ -46,7 +46,7 @@ def set_header(tasks: bytearray, field: Header, value: int) -> None:
     struct.pack_into("<I", tasks, 4 * field, value)
 
 
-class Board:
+class LaunchArrays:
     """A device copies `tasks` and `results` in, runs the kernel, and copies `results` back."""
 
     __slots__ = ("_places", "results", "slices", "tasks")
