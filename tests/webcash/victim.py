@@ -29,10 +29,10 @@ def start(arguments, log, **faults):
 
 
 def _main(arguments, log, die_at_sync=None, disk_failures=0.0, seed=0):
-    from powsmith import cli
-    from powsmith.webcash import client, miner, storage
+    from powsmith import cli, disk
+    from powsmith.webcash import client, miner
 
-    syncs, chance, sync = itertools.count(1), random.Random(seed), storage._sync
+    syncs, chance, sync = itertools.count(1), random.Random(seed), disk.sync_file
     disk_works = True
 
     def failing_sync(descriptor):
@@ -50,7 +50,7 @@ def _main(arguments, log, die_at_sync=None, disk_failures=0.0, seed=0):
     if die_at_sync:
         miner.SPAN = 1  # With one solution at a time, the writes come in a fixed order.
     sys.addaudithook(watch)
-    storage._sync = failing_sync
+    disk.sync_file = failing_sync
     client.back_off = lambda failures, first, longest: 0.002
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
     os.dup2(2, 1)

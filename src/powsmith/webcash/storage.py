@@ -11,22 +11,13 @@ from typing import BinaryIO
 
 import filelock
 
+from powsmith import disk
 from powsmith.errors import PowsmithError
 from powsmith.net import TooLarge
 
 
 class StorageError(PowsmithError):
     """A file cannot be locked or written now. It still holds its old contents or, whole, its new ones."""
-
-
-def _sync(descriptor: int) -> None:
-    if sys.platform == "darwin":  # There, fsync leaves the data in the drive's cache.
-        import fcntl
-
-        with contextlib.suppress(OSError):  # Not every file system can.
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            return
-    os.fsync(descriptor)
 
 
 def read(path: Path, most_bytes: int) -> bytes:
@@ -58,14 +49,9 @@ def write(path: Path, data: bytes, wallet: Path) -> None:
         with _create(draft, wallet) as file:
             file.write(data)
             file.flush()
-            _sync(file.fileno())
+            disk.sync_file(file.fileno())
         draft.replace(path)
-        if sys.platform != "win32":  # Windows cannot open a folder.
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                _sync(folder)
-            finally:
-                os.close(folder)
+        disk.sync_folder(path.parent)
     except OSError as error:
         with contextlib.suppress(OSError):
             draft.unlink()
