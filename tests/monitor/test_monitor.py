@@ -11,8 +11,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from rich.console import Console
 
+from powsmith.devices import cards
 from powsmith.errors import PowsmithError
-from powsmith.monitor import Metrics, Monitor, heat, view
+from powsmith.monitor import Metrics, Monitor, view
 from powsmith.net import Address, parse_address
 from tests.monitor.fakes import ScriptedEngine, Stats
 
@@ -29,7 +30,7 @@ def sensor(monkeypatch):
         nvmlDeviceGetHandleByPciBusId=lambda pci: pci,
         nvmlDeviceGetTemperature=lambda card, _: degrees[card],
     )
-    monkeypatch.setattr(heat, "_nvml", lambda: nvml)
+    monkeypatch.setattr(cards, "_nvml", lambda: nvml)
     return degrees
 
 
@@ -55,7 +56,7 @@ def test_a_limit_that_cannot_apply_is_said_once(sensor, caplog):
 
 
 def test_the_real_nvml_gives_no_temperature_for_a_card_that_is_not_there():
-    assert heat.temperature("ffff:ff:1f.7") is None
+    assert cards.temperature("ffff:ff:1f.7") is None
 
 
 @pytest.mark.parametrize("setting", [{"duty": 0}, {"duty": 50}, {"temperature_limit": float("nan")}])

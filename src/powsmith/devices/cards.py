@@ -1,10 +1,11 @@
-"""What OpenCL and WebGPU do not tell of a card, or tell differently: its maker, its size, its free memory."""
+"""What OpenCL and WebGPU do not tell of a card, or tell differently: its maker, size, memory and heat."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from powsmith.compiler.team import QUAD
 from powsmith.kernels.plan import DeviceModel
@@ -77,13 +78,38 @@ class NvidiaCard(NamedTuple):
     free: int
 
 
+@functools.cache
+def _nvml() -> Any:
+    """The library, started once; None without NVIDIA's driver."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return None
+    return pynvml
+
+
+def temperature(pci: str | None) -> float | None:
+    """Degrees Celsius of the card at this bus address, or None if NVML cannot tell."""
+    if pci is None or (nvml := _nvml()) is None:
+        return None
+    try:
+        card = nvml.nvmlDeviceGetHandleByPciBusId(pci)
+        # Older drivers lack the first call, and the second is due to be removed.
+        with suppress(AttributeError, nvml.NVMLError):
+            return float(nvml.nvmlDeviceGetTemperatureV(card, nvml.NVML_TEMPERATURE_GPU))
+        return float(nvml.nvmlDeviceGetTemperature(card, nvml.NVML_TEMPERATURE_GPU))
+    except nvml.NVMLError:
+        return None
+
+
 def nvidia_cards() -> list[NvidiaCard]:
     """As NVML sees them now; none without it."""
-    import pynvml as nvml
-
+    if (nvml := _nvml()) is None:
+        return []
     cards = []
     with suppress(nvml.NVMLError):
-        nvml.nvmlInit()
         for handle in map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount())):
             cores, bus = 0, nvml.nvmlDeviceGetPciInfo(handle)
             with suppress(nvml.NVMLError):

@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from powsmith.monitor import heat
+from powsmith.devices import cards
 from powsmith.net import Address
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Metrics:
         self.gauge(
             "device_temperature_celsius",
             "Temperature, where NVML reports one.",
-            lambda: {d.name: heat.temperature(d.pci) for d in stats()},
+            lambda: {d.name: cards.temperature(d.pci) for d in stats()},
             "device",
         )
         if monitor is not None:

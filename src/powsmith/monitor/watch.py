@@ -10,8 +10,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from powsmith.monitor import heat
+from powsmith.devices import cards
 from powsmith.monitor.meter import Meter, Reading
+from powsmith.monitor.thermostat import Thermostat
 from powsmith.text import printable, show_duration, show_rate
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Monitor:
             engine.throttle(duty)
         self._engine, self._title, self._log_seconds = engine, title, log_seconds
         self.fields = fields
-        self._thermostat = heat.Thermostat(engine, temperature_limit, duty) if temperature_limit else None
+        self._thermostat = Thermostat(engine, temperature_limit, duty) if temperature_limit else None
         self._meter = Meter()
         self.readings: list[Reading] = []
 
@@ -69,7 +70,7 @@ class Monitor:
         devices = self._engine.stats()
         readings = []
         for device, reading in zip(devices, self._meter.sample(time.monotonic(), devices), strict=True):
-            degrees = heat.temperature(device.pci)
+            degrees = cards.temperature(device.pci)
             cooling = False
             if self._thermostat and (degrees is not None or reading.hashes):
                 cooling = self._thermostat.regulate(device.name, degrees)

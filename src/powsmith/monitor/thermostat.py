@@ -1,9 +1,7 @@
-"""GPU temperatures from NVML, and the limit on them."""
+"""The limit on a GPU's temperature."""
 
-import functools
 import logging
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from powsmith.engine import Engine
@@ -11,32 +9,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 COOL_BY = 5  # Degrees below the limit at which a paused device works again.
-
-
-@functools.cache
-def _nvml() -> Any:
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError as error:
-        log.debug("no temperatures: %s", error)
-        return None
-    return pynvml
-
-
-def temperature(pci: str | None) -> float | None:
-    """Degrees Celsius of the card at this bus address, or None if NVML cannot tell."""
-    if pci is None or (nvml := _nvml()) is None:
-        return None
-    try:
-        card = nvml.nvmlDeviceGetHandleByPciBusId(pci)
-        # Older drivers lack the first call, and the second is due to be removed.
-        with suppress(AttributeError, nvml.NVMLError):
-            return float(nvml.nvmlDeviceGetTemperatureV(card, nvml.NVML_TEMPERATURE_GPU))
-        return float(nvml.nvmlDeviceGetTemperature(card, nvml.NVML_TEMPERATURE_GPU))
-    except nvml.NVMLError:
-        return None
 
 
 class Thermostat:
