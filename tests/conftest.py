@@ -1,8 +1,34 @@
-"""What the tests' workers and child processes inherit: a kernel cache of their own, and a working Ctrl-C."""
+"""The random graphs' seeds, and what child processes inherit: a kernel cache and a working Ctrl-C."""
 
 import os
 import signal
 import tempfile
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="the seed of the first random graph")
+    parser.addoption("--graphs", type=int, help="how many random graphs each test tries, in place of its few")
+
+
+def pytest_report_header(config):
+    return f"random graphs from --seed {config.option.seed}"
+
+
+@pytest.fixture
+def seeds(pytestconfig):
+    """`seeds(count)` yields a seed for each graph. A failure's report says how to run the last one again."""
+    first, last = pytestconfig.option.seed, None
+
+    def take(count):
+        nonlocal last
+        for seed in range(first, first + (pytestconfig.option.graphs or count)):
+            last = seed
+            yield seed
+
+    yield take
+    print(f"The last graph alone: --seed {last} --graphs 1")
 
 
 def pytest_configure(config):

@@ -65,8 +65,8 @@ def test_ptx_of_conditions_and_of_sliced_forms_assembles(capability, tmp_path):
         assemble(Job(puzzle, DATA, made[name][0]), capability, tmp_path, most=None if name == "mask" else 1)
 
 
-def test_ptx_of_random_graphs_assembles(tmp_path):
-    for seed in range(6):
+def test_ptx_of_random_graphs_assembles(tmp_path, seeds):
+    for seed in seeds(6):
         assemble(graphs.job(seed, seed % 2, 0), 90, tmp_path)
 
 
@@ -139,7 +139,7 @@ def test_neon_is_exact(name, tmp_path):
         assert_healthy(engine)
 
 
-def test_neon_runs_random_graphs(tmp_path):
+def test_neon_runs_random_graphs(tmp_path, seeds):
     with Engine([Emulated(tmp_path)]) as engine:
-        for seed in range(2):
+        for seed in seeds(2):
             check_random_puzzle(engine, seed)

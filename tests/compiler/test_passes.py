@@ -1,7 +1,7 @@
 """Tracing means what plain numbers do, and no pass changes what the interpreter gives."""
 
 import random
-from functools import cache
+from functools import lru_cache
 
 import pytest
 
@@ -17,7 +17,7 @@ from powsmith.compiler.words import Word
 from powsmith.puzzles import algorithms
 from tests.compiler.graphs import NUMBERS, WORDS, Number, edgy, function, pad_job
 
-SEEDS = range(80)
+GRAPHS = 80
 INPUTS = {f"{stage}/{half}": stage for stage in (JOB, LANE, STEP) for half in range(3)}
 EVERYTHING = Machine(
     wide=False,
@@ -49,7 +49,7 @@ def results(seed, kind, words):
     return [sum((kind.u64(value) for value in values), kind.u64(0)), *values]
 
 
-@cache
+@lru_cache(GRAPHS)
 def case(seed):
     """A graph's roots, and some inputs with the results that plain numbers give."""
     words = [Word(Node(Op.INPUT, 32, (), name, stage)) for name, stage in INPUTS.items()]
@@ -61,45 +61,44 @@ def case(seed):
     return [word.node for word in results(seed, WORDS, words)], trials
 
 
-def assert_preserves(transform):
-    for seed in SEEDS:
+def assert_preserves(transform, seeds):
+    for seed in seeds(GRAPHS):
         roots, trials = case(seed)
         changed = transform(roots)
         for inputs, expected in trials:
-            assert interpret(changed, inputs) == expected, f"seed {seed}"
+            assert interpret(changed, inputs) == expected
 
 
-def test_the_interpreter_agrees_with_plain_numbers():
-    assert_preserves(lambda roots: roots)
+def test_the_interpreter_agrees_with_plain_numbers(seeds):
+    assert_preserves(lambda roots: roots, seeds)
 
 
 def test_the_graphs_have_every_operation_that_a_hash_can_write_and_every_stage():
-    nodes = [node for seed in SEEDS for node in ordered(case(seed)[0])]
+    nodes = [node for seed in range(GRAPHS) for node in ordered(case(seed)[0])]
     written = "add sub mul div and or xor not shl shr rotr bswap eq lt select low high join table loop"
     assert {node.op for node in nodes} >= set(written.split())
     assert {node.stage & 7 for node in nodes} == set(range(8))
 
 
 @pytest.mark.parametrize("name", passes(EVERYTHING))
-def test_each_pass_alone_preserves_meaning_and_does_something(name):
-    transform, differences = passes(EVERYTHING)[name], []
+def test_each_pass_alone_preserves_meaning(name, seeds):
+    transform = passes(EVERYTHING)[name]
+    assert_preserves(lambda roots: transform(share(roots)), seeds)
 
+
+@pytest.mark.parametrize("name", passes(EVERYTHING))
+def test_the_graphs_give_each_pass_something_to_do(name):
     def listing(roots):
-        return [(node.op, node.imm) for node in ordered(roots)]
+        return [(node.op, node.imm) for node in ordered(share(roots))]
 
-    def noted(roots):
-        before = share(roots)
-        after = transform(before)
-        differences.append(listing(share(after)) != listing(share(before)))
-        return after
-
-    assert_preserves(noted)
-    assert sum(differences) > len(SEEDS) // 8
+    transform = passes(EVERYTHING)[name]
+    graphs = [share(case(seed)[0]) for seed in range(GRAPHS)]
+    assert sum(listing(transform(roots)) != listing(roots) for roots in graphs) > GRAPHS // 8
 
 
 @pytest.mark.parametrize("machine", MACHINES)
-def test_all_passes_in_order_preserve_meaning(machine):
-    assert_preserves(lambda roots: optimise(roots, MACHINES[machine]))
+def test_all_passes_in_order_preserve_meaning(machine, seeds):
+    assert_preserves(lambda roots: optimise(roots, MACHINES[machine]), seeds)
 
 
 def test_a_rotation_that_cancels_itself_is_not_factored_as_one():
@@ -109,10 +108,10 @@ def test_a_rotation_that_cancels_itself_is_not_factored_as_one():
     assert interpret(factored, {"x": 0x1200}) == [0x1212, 0x1B00]
 
 
-def test_splitting_leaves_no_64_bit_work():
-    for seed in SEEDS:
+def test_splitting_leaves_no_64_bit_work(seeds):
+    for seed in seeds(GRAPHS):
         wide = [node for node in ordered(optimise(case(seed)[0], MACHINES["pairs"])) if node.bits == 64]
-        assert {node.op for node in wide} <= {Op.JOIN, Op.CONST}, f"seed {seed}"
+        assert {node.op for node in wide} <= {Op.JOIN, Op.CONST}
 
 
 def per_hash(algorithm):
@@ -130,22 +129,22 @@ def test_the_passes_derive_the_miners_tricks():
 
 
 @pytest.mark.parametrize("sides", [1, 3, 13])
-def test_each_woven_lane_hashes_its_own_nonce(sides):
+def test_each_woven_lane_hashes_its_own_nonce(sides, seeds):
     """Thirteen lanes take several waves."""
-    for seed in SEEDS[:20]:
+    for seed in seeds(20):
         roots, [(inputs, _), *_] = case(seed)
         [root] = rewrite(roots[-1:], lambda node, _: given(NONCE).node if node.imm == f"{LANE}/0" else None)
         nonces = [edgy(random.Random(seed + side), 32) for side in range(1 + sides)]
         names = [NONCE, *map(side_nonce, range(sides))]
         woven = interpret(weave([root], [root], sides), inputs | dict(zip(names, nonces, strict=True)))
-        assert woven == [interpret([root], inputs | {NONCE: nonce})[0] for nonce in nonces], f"seed {seed}"
+        assert woven == [interpret([root], inputs | {NONCE: nonce})[0] for nonce in nonces]
 
 
 @pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize("team", [1, 2, 4])
-def test_the_passes_preserve_sweeps_loads_stores_and_shuffles(machine, team):
-    for seed in range(6):
-        job = pad_job(seed, 0)
+def test_the_passes_preserve_sweeps_loads_stores_and_shuffles(machine, team, seeds):
+    for seed in seeds(6):
+        job, nonce = pad_job(seed, 0), seed % 2**32
         roots = optimise(job.puzzle.trace(pad=Scratchpad(team=team)).outputs, MACHINES[machine])
-        [word] = interpret(roots, {NONCE: seed, ONE: 1, PAD_LINES: job.pad_lines})
-        assert word.to_bytes(4, "little") == job.check(0, seed), f"seed {seed}"
+        [word] = interpret(roots, {NONCE: nonce, ONE: 1, PAD_LINES: job.pad_lines})
+        assert word.to_bytes(4, "little") == job.check(0, nonce)

@@ -16,7 +16,8 @@ def check_random_puzzle(engine, seed):
     rows = 5 * (seed % 2)
     job, nonces = graphs.job(seed, rows, 2**31), range(2**32 - 9, 2**32 + 12)
     expected = [(row, nonce) for row in range(job.rows) for nonce in nonces if job.check(row, nonce)[0] < 128]
-    assert [solution[:2] for solution in engine.scan(job, nonces=nonces).wait()] == expected, f"seed {seed}"
+    assert [solution[:2] for solution in engine.scan(job, nonces=nonces).wait()] == expected
+    assert_healthy(engine)
 
 
 def test_an_inner_loop_that_meets_the_nonce_only_through_an_outer_loop_s_variable():
@@ -38,11 +39,10 @@ def test_an_inner_loop_that_meets_the_nonce_only_through_an_outer_loop_s_variabl
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_random_graphs(target):
+def test_random_graphs(target, seeds):
     with engines_on(target) as engines:
-        for seed in range(4):
+        for seed in seeds(4):
             check_random_puzzle(engines(), seed)
-        assert_healthy(engines())
 
 
 @pytest.mark.parametrize(
@@ -53,23 +53,23 @@ def test_random_graphs(target):
         for team in ([1] if target in (CPU, OPENCL) else [1, 4])
     ],
 )
-def test_random_graphs_with_a_scratchpad(target, team):
+def test_random_graphs_with_a_scratchpad(target, team, seeds):
     with engines_on(target) as engines:
         device = engines()._roster.feeders[0].device
         if team > 1 and not device.target.votes:
             pytest.skip("this device's threads cannot exchange words")
         unit = (device.target.processor.vector_bits // 32 if device.name == "cpu" else 32) // team
         device.models = lambda _: [DeviceModel(unit, 2 * unit, 2 * unit, 0, 1e-6, team=team)]
-        for seed in range(3):
+        for seed in seeds(3):
             job, nonces = graphs.pad_job(seed, 2**31), range(2**32 - 75, 2**32)
             found = [solution.nonce for solution in engines().scan(job, nonces=nonces).wait()]
-            assert found == [nonce for nonce in nonces if job.check(0, nonce)[0] < 128], f"seed {seed}"
-        assert_healthy(engines())
+            assert found == [nonce for nonce in nonces if job.check(0, nonce)[0] < 128]
+            assert_healthy(engines())
 
 
-def test_the_host_s_own_team_runs_random_graphs():
+def test_the_host_s_own_team_runs_random_graphs(seeds):
     with Engine("cpu", threads=1) as engine:
-        for seed in range(3):
-            job = graphs.pad_job(seed, 0)
+        for seed in seeds(3):
+            job, nonce = graphs.pad_job(seed, 0), seed % 2**32
             unchecked = Job(job.puzzle, b"", 0, pad_lines=job.pad_lines)
-            assert engine.digest(unchecked, 0, seed) == job.check(0, seed), f"seed {seed}"
+            assert engine.digest(unchecked, 0, nonce) == job.check(0, nonce)

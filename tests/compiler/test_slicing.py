@@ -53,28 +53,35 @@ def grow(chance, pool, size, in_loop=False):
     return pool
 
 
+def random_words(chance):
+    low, high = (Word(Node(Op.INPUT, 32, (), name, JOB)) for name in "ab")
+    pool = grow(chance, [given(NONCE), join(low, high), low + high], 14)
+    return [half for word in pool[-3:] for half in halves(u64(word))]
+
+
+def test_the_graphs_have_loops_to_slice():
+    words = [word for seed in range(12) for word in slicing.sliced(random_words(random.Random(seed)), 2)[0]]
+    assert any(node.op is Op.LOOP for node in ordered([word.node for word in words]))
+
+
 @pytest.mark.parametrize("share", [2, 4, 8])
-def test_each_member_gets_the_words_of_its_own_nonces(share):
-    team, each, sliced_loops = 64 // share, share // 2, 0
-    for seed in range(12):
+def test_each_member_gets_the_words_of_its_own_nonces(share, seeds):
+    team, each = 64 // share, share // 2
+    for seed in seeds(12):
         chance = random.Random(100 * share + seed)
-        low, high = (Word(Node(Op.INPUT, 32, (), name, JOB)) for name in "ab")
-        pool = grow(chance, [given(NONCE), join(low, high), low + high], 14)
-        words = [half for word in pool[-3:] for half in halves(u64(word))]
-        assert slicing.can_slice([word.node for word in words]), f"seed {seed}"
+        words = random_words(chance)
+        assert slicing.can_slice([word.node for word in words])
         inputs = {"a": edgy(chance, 32), "b": chance.getrandbits(32), ONE: 1}
         first = chance.getrandbits(32) & -slicing.HASHES
         copies = slicing.sliced(words, share)
         roots = [shuffle(w, team, 0, member).node for member in range(team) for copy in copies for w in copy]
-        sliced_loops += any(node.op is Op.LOOP for node in ordered(roots))
         expected = [
             value
             for nonce in range(first, first + team * each)
             for value in interpret([word.node for word in words], inputs | {NONCE: nonce})
         ]
         for graph in roots, optimise(roots, EVERYTHING):
-            assert interpret(graph, inputs | {NONCE: first}) == expected, f"seed {seed}"
-    assert sliced_loops
+            assert interpret(graph, inputs | {NONCE: first}) == expected
 
 
 def test_arithmetic_on_the_nonce_cannot_be_sliced():
