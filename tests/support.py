@@ -30,7 +30,7 @@ def vectors(name):
     """The reference vectors, beside the checkout or in POWSMITH_VECTORS. Call this inside a test."""
     path = Path(os.environ.get("POWSMITH_VECTORS") or ROOT.parent / "shared" / "vectors") / f"{name}.json"
     if not path.exists():
-        pytest.skip(f"the reference vectors are not at {path}")
+        absent(f"the reference vectors are not at {path} (POWSMITH_VECTORS names their folder)")
     return json.loads(path.read_text())
 
 
