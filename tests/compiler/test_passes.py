@@ -10,8 +10,8 @@ from powsmith.compiler.interpreter import interpret
 from powsmith.compiler.kernel import NONCE, PAD_LINES, given
 from powsmith.compiler.passes import Machine, optimise, passes
 from powsmith.compiler.passes.pipes import ONE
-from powsmith.compiler.passes.rewrite import rewrite, share
-from powsmith.compiler.passes.weave import side_nonce, weave
+from powsmith.compiler.passes.rewrite import deduplicate, rewrite
+from powsmith.compiler.passes.stitch import scalar_nonce, stitch
 from powsmith.compiler.scratchpad import Scratchpad
 from powsmith.compiler.words import Word
 from powsmith.puzzles import algorithms
@@ -83,16 +83,16 @@ def test_the_graphs_have_every_operation_that_a_hash_can_write_and_every_stage()
 @pytest.mark.parametrize("name", passes(EVERYTHING))
 def test_each_pass_alone_preserves_meaning(name, seeds):
     transform = passes(EVERYTHING)[name]
-    assert_preserves(lambda roots: transform(share(roots)), seeds)
+    assert_preserves(lambda roots: transform(deduplicate(roots)), seeds)
 
 
 @pytest.mark.parametrize("name", passes(EVERYTHING))
 def test_the_graphs_give_each_pass_something_to_do(name):
     def listing(roots):
-        return [(node.op, node.imm) for node in ordered(share(roots))]
+        return [(node.op, node.imm) for node in ordered(deduplicate(roots))]
 
     transform = passes(EVERYTHING)[name]
-    graphs = [share(case(seed)[0]) for seed in range(GRAPHS)]
+    graphs = [deduplicate(case(seed)[0]) for seed in range(GRAPHS)]
     assert sum(listing(transform(roots)) != listing(roots) for roots in graphs) > GRAPHS // 8
 
 
@@ -104,7 +104,7 @@ def test_all_passes_in_order_preserve_meaning(machine, seeds):
 def test_a_rotation_that_cancels_itself_is_not_factored_as_one():
     x = Word(Node(Op.INPUT, 32, (), "x", LANE))
     roots = [((x.rotr(3) ^ x.rotr(8) ^ x.rotr(3)) + x).node, ((x.rotr(9) ^ x.rotr(1) ^ x.rotr(9)) + x).node]
-    factored = passes(EVERYTHING)["factor rotations"](share(roots))
+    factored = passes(EVERYTHING)["factor rotations"](deduplicate(roots))
     assert interpret(factored, {"x": 0x1200}) == [0x1212, 0x1B00]
 
 
@@ -128,16 +128,16 @@ def test_the_passes_derive_the_miners_tricks():
     assert webcash < 1090
 
 
-@pytest.mark.parametrize("sides", [1, 3, 13])
-def test_each_woven_lane_hashes_its_own_nonce(sides, seeds):
+@pytest.mark.parametrize("scalars", [1, 3, 13])
+def test_each_stitched_lane_hashes_its_own_nonce(scalars, seeds):
     """Thirteen lanes take several waves."""
     for seed in seeds(20):
         roots, [(inputs, _), *_] = case(seed)
         [root] = rewrite(roots[-1:], lambda node, _: given(NONCE).node if node.imm == f"{LANE}/0" else None)
-        nonces = [edgy(random.Random(seed + side), 32) for side in range(1 + sides)]
-        names = [NONCE, *map(side_nonce, range(sides))]
-        woven = interpret(weave([root], [root], sides), inputs | dict(zip(names, nonces, strict=True)))
-        assert woven == [interpret([root], inputs | {NONCE: nonce})[0] for nonce in nonces]
+        nonces = [edgy(random.Random(seed + scalar), 32) for scalar in range(1 + scalars)]
+        names = [NONCE, *map(scalar_nonce, range(scalars))]
+        stitched = interpret(stitch([root], [root], scalars), inputs | dict(zip(names, nonces, strict=True)))
+        assert stitched == [interpret([root], inputs | {NONCE: nonce})[0] for nonce in nonces]
 
 
 @pytest.mark.parametrize("machine", MACHINES)

@@ -64,7 +64,7 @@ def test_tuning_refuses_a_form_that_finds_nothing(monkeypatch, tmp_path):
 @pytest.mark.parametrize("algorithm", ["scrypt:2", "scrypt:16"])
 def test_the_self_test_fits_the_smallest_scratchpads(algorithm):
     job = algorithms.header_job(algorithm, bytes(80), 2**255)
-    assert job.pad_lines >= job.rehearsal.pad_lines
+    assert job.pad_lines >= job.self_test.pad_lines
     with Engine("cpu", threads=2) as engine:
         found = [solution.nonce for solution in engine.scan(job, nonces=range(200)).wait()]
     assert found == [nonce for nonce in range(200) if job.check(0, nonce)[-1] < 128]

@@ -126,7 +126,7 @@ def test_the_cpu_s_single_hash_is_hashlib_s_scrypt(engine, n):
 
 
 def test_a_job_whose_known_answer_is_wrong_is_refused(engine):
-    real = algorithms.header_job("scrypt-jane:4", HEADER, 0).rehearsal
+    real = algorithms.header_job("scrypt-jane:4", HEADER, 0).self_test
     wrong = Job(real.puzzle, real.data, 0, pad_lines=33, known=(real.known[0] + 1, real.known[1]))
     with pytest.raises(PuzzleError, match="not the answer that its job gives as known"):
         engine.digest(wrong, 0, 0)

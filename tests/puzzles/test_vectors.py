@@ -121,7 +121,7 @@ def test_the_reference_library_s_self_tests(engine, number):
     blocks, mixed = oracles.keccak_pbkdf2(password, salt, size * vector["p"]), b""
     for start in range(0, len(blocks), size):
         job = Job(
-            puzzle, n.to_bytes(4, "little") + blocks[start : start + size], 0, pad_lines=n, rehearsal=small
+            puzzle, n.to_bytes(4, "little") + blocks[start : start + size], 0, pad_lines=n, self_test=small
         )
         mixed += b"".join(engine.digest(job, 0, part) for part in range(size // 64))
     assert oracles.keccak_pbkdf2(password, mixed, 64).hex() == vector["output"]

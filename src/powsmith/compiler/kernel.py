@@ -29,8 +29,8 @@ def fetch_bytes(start: Word, size: int) -> Bytes:
 class Kernel:
     """The `outputs` are a filter, which every solution passes, and then the exact test.
 
-    A `sliced` kernel has one test for each of a lane's hashes. One with `sides` has a further filter and test
-    for each side lane (see `passes.weave`). With `digest`, the outputs are every word of the hash instead.
+    A `sliced` kernel has one test for each of a lane's hashes. One with `scalars` has a further filter and
+    test for each of those lanes (see `passes.stitch`). With `digest`, they are the hash's words instead.
     """
 
     def __init__(
@@ -38,10 +38,10 @@ class Kernel:
         outputs: Sequence[Node],
         digest: bool = False,
         sliced: bool = False,
-        sides: int = 0,
+        scalars: int = 0,
         offered: frozenset[str] = frozenset(),
     ) -> None:
-        self.outputs, self.digest, self.sliced, self.sides = list(outputs), digest, sliced, sides
+        self.outputs, self.digest, self.sliced, self.scalars = list(outputs), digest, sliced, scalars
         self.offered = offered  # The `choices` that a form could make in this hash.
         self.nodes = ordered(outputs)
         self.each = len(outputs) - 1 if sliced else 1  # Hashes of one lane.

@@ -1,4 +1,4 @@
-"""How a launch is laid out in two arrays of 32-bit words. Frames and devices both go by this.
+"""How a launch is laid out in two arrays of 32-bit words. Kernels and devices both go by this.
 
 `tasks` is read-only: a `Header`, one `Task` for each slice, then the data that those point to.
 `results` starts as zeros: `STATUS_WORDS` for each task, then the hits, each a row and a nonce offset.

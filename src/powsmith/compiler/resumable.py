@@ -1,14 +1,14 @@
-"""The frame for hashes with a scratchpad, which outlast a launch.
+"""The search loop for hashes with a scratchpad, which outlast a launch.
 
 Each lane is a state machine. Phase 0 takes a nonce and computes up to the first sweep, phase k runs sweep k
 and then computes up to the next one, and the last tests the hash. A launch advances all lanes by a number
 of steps and leaves their state in memory for the next.
 """
 
-from powsmith.compiler.frame import OpenTask
 from powsmith.compiler.graph import INDEX, Fault, Node, Op, loop_bit, loop_parts, ordered
 from powsmith.compiler.kernel import PAD_LINES, Kernel, fetch, given
 from powsmith.compiler.layout import Header, Status
+from powsmith.compiler.search_loop import OpenTask
 from powsmith.compiler.words import Word, select, u32
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
 

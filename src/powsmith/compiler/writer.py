@@ -1,7 +1,7 @@
 """What every renderer has in common: scheduling a graph into nested blocks of statements.
 
-Frames speak to a `Writer` in words. It computes each node once, in the outermost block that asked for it.
-A renderer supplies only the abstract methods, which speak in its own `Value`s.
+A search loop speaks to a `Writer` in words. It computes each node once, in the outermost block that asked for
+it. A renderer supplies only the abstract methods, which speak in its own `Value`s.
 """
 
 from abc import ABC, abstractmethod
@@ -48,7 +48,7 @@ class Writer(ABC):
     width = 0  # Lanes in a CPU's vector. On a GPU, where each thread is one lane, 0.
     threads = 1  # In a GPU's workgroup.
     bound_tables = b""  # The tables' bytes, if the host must bind them.
-    max_rows = 128  # Of one task. A frame lowers it if that many would not fit a workgroup's memory.
+    max_rows = 128  # Of one task. The search loop lowers it to what fits a workgroup's memory.
     interleave = 1  # Lanes whose scratchpad lines of one number lie side by side.
 
     def __init__(self) -> None:

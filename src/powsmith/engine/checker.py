@@ -82,7 +82,7 @@ class Checker:
 
     def prove(self, program: Program, job: Job, cost: Cost, run: Callable[[Trial], Outcome]) -> None:
         """The program must find exactly the solutions among some attempts that the host has hashed."""
-        small, capacity = job.rehearsal or job, program.capacity(cost)
+        small, capacity = job.self_test or job, program.capacity(cost)
         rows = min(small.rows, capacity.rows, _TEST_ROWS)
         digests: dict[tuple[int, int], bytes] = {}
         deadline = time.monotonic() + _TEST_SECONDS

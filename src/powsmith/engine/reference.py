@@ -18,7 +18,7 @@ _ALLOWANCE = 200_000  # Operations in loops that the interpreter is given: a few
 
 
 def require_pad_lines(kernel: Kernel, job: Job) -> None:
-    if kernel.sweeps and not (job.rehearsal or job).pad_lines:
+    if kernel.sweeps and not (job.self_test or job).pad_lines:
         raise PuzzleError(f"{job.puzzle.name} uses a scratchpad: give its Job the size, as pad_lines")
 
 
@@ -98,7 +98,7 @@ class Reference:
         """By the CPU, once it has given an answer that is known, if there is any."""
         with self._lock, self._in_use():
             if not self._trusted:
-                self._require_known_answer(job.rehearsal or job)
+                self._require_known_answer(job.self_test or job)
                 self._trusted = True
             return self._computed(job, row, nonce)
 

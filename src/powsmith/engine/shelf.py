@@ -163,7 +163,7 @@ class Shelf:
             kernel = recipe.kernel(Form(team=self._team(job)))
             require_pad_lines(kernel, job)
             costs = CostModel(kernel.nodes)
-            cost = costs.of(lambda count: (job.rehearsal or job).interpret([count])[0])
+            cost = costs.of(lambda count: (job.self_test or job).interpret([count])[0])
             self.require_iterations(cost)
             program, tuned = self._program(recipe, job, bool(kernel.sweeps))
             loaded = Loaded(self.proved(program, job, cost), costs, cost, tuned)

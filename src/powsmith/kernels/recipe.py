@@ -35,20 +35,20 @@ class Recipe:
     def _lanes(self, form: Form) -> tuple[Kernel, Kernel | None]:
         """The kernels of the vector, and of the scalar lanes beside it."""
         main = self.kernel(form, special=not form.vectors)
-        return main, self.kernel(form, special=True) if form.sides else None
+        return main, self.kernel(form, special=True) if form.scalars else None
 
     def _written(self, form: Form) -> Writer:
-        main, side = self._lanes(form)
+        main, scalar = self._lanes(form)
         writer = self.target.writer(main, form)
-        render(main, form.machine, writer, side, form.sides)
+        render(main, form.machine, writer, scalar, form.scalars)
         return writer
 
     def source(self, form: Form) -> str:
         return self._written(form).source()
 
     def build(self, form: Form) -> Artifact:
-        main, side = self._lanes(form)
-        key = (main.fingerprint, side and side.fingerprint, self.target, form)
+        main, scalar = self._lanes(form)
+        key = (main.fingerprint, scalar and scalar.fingerprint, self.target, form)
         return Artifact.unpacked(cache.remembered(key, lambda: self._compiled(form).packed()))
 
     def _compiled(self, form: Form) -> Artifact:

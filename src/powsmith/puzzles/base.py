@@ -153,8 +153,8 @@ class Job:
 
     The target is a `Condition`, or a number that the digest must not exceed (with `higher_wins`, must reach).
     `check` stays on the host. `check(row, nonce)` gives the digest by independent means, such as `hashlib`.
-    Without one, the engine uses the CPU back end. `pad_lines` is the scratchpad's size. A job too slow for a
-    device's self-test names a small `rehearsal` of the same puzzle, whose `known` nonce and digest anchor
+    Without one, the engine uses the CPU back end. `pad_lines` is the scratchpad's size. A job too slow to
+    test a device with names a small `self_test` job of the same puzzle, whose `known` nonce and digest anchor
     the CPU back end.
     """
 
@@ -168,7 +168,7 @@ class Job:
         rows: int = 1,
         table: bytes = b"",
         pad_lines: int = 0,
-        rehearsal: "Job | None" = None,
+        self_test: "Job | None" = None,
         known: tuple[int, bytes] | None = None,
         pad_rows: int = 0,  # Another name for `pad_lines`.
     ) -> None:
@@ -186,12 +186,12 @@ class Job:
                 f"a job of {puzzle.name} needs {puzzle.data_size} bytes of data, "
                 f"and {puzzle.row_size} bytes of table for each of 1 to 2^32 rows"
             )
-        if rehearsal and (rehearsal.puzzle is not puzzle or rehearsal.pad_lines > pad_lines):
-            raise PuzzleError("a rehearsal needs the job's own puzzle, and no more pad_lines than the job")
+        if self_test and (self_test.puzzle is not puzzle or self_test.pad_lines > pad_lines):
+            raise PuzzleError("a self_test needs the job's own puzzle, and no more pad_lines than the job")
         self.puzzle: Puzzle = puzzle
         self.pad_lines: int = pad_lines
         self.data, self.target, self.check, self.rows, self.table = data, target, check, rows, table
-        self.rehearsal, self.known = rehearsal, known
+        self.self_test, self.known = self_test, known
         self.expected = 1 / self.test.probability if self.test.probability else math.inf  # Hashes for each.
 
     def row_data(self, row: int, rows: int = 1) -> bytes:

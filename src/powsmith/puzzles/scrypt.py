@@ -16,7 +16,7 @@ FAMILIES: dict[str, tuple[Hash, Mix]] = {
     "scrypt-jane": (Hash(partial(keccak.keccak512, compact=True), 72), CHACHA8),
 }
 MAX_N = 1 << 31
-_REHEARSAL_N = 32
+_SELF_TEST_N = 32
 # Headers and hashes at N = 32: Yacoin's genesis block, and a block that a Yacoin test node accepted.
 _KNOWN_JANE = {
     80: (
@@ -45,7 +45,7 @@ def _puzzle(family: str, header_size: int) -> Puzzle:
 
 
 def _job(
-    family: str, header: bytes, n: int, target: int, rehearsal: Job | None, known: tuple[int, bytes] | None
+    family: str, header: bytes, n: int, target: int, self_test: Job | None, known: tuple[int, bytes] | None
 ) -> Job:
     def by_hashlib(row: int, nonce: int) -> bytes:
         message = attempted(header, row, nonce)
@@ -54,15 +54,15 @@ def _job(
     # OpenSSL refuses larger N at r = 1.
     check = by_hashlib if family == "scrypt" and n < 1 << 16 else None
     puzzle, data = _puzzle(family, len(header)), n.to_bytes(4, "little") + header[:-4]
-    pad_lines = max(n, _REHEARSAL_N)  # The self-test runs in the same scratchpad.
-    return Job(puzzle, data, target, check, pad_lines=pad_lines, rehearsal=rehearsal, known=known)
+    pad_lines = max(n, _SELF_TEST_N)  # The self-test runs in the same scratchpad.
+    return Job(puzzle, data, target, check, pad_lines=pad_lines, self_test=self_test, known=known)
 
 
 @cache
-def _rehearsal(family: str, header_size: int) -> Job:
+def _self_test(family: str, header_size: int) -> Job:
     header, digest = map(bytes.fromhex, _KNOWN_JANE[header_size])
     known = (int.from_bytes(header[-4:], "little"), digest) if family == "scrypt-jane" else None
-    return _job(family, header, _REHEARSAL_N, 0, None, known)
+    return _job(family, header, _SELF_TEST_N, 0, None, known)
 
 
 def check_n(n: int) -> int:
@@ -74,4 +74,4 @@ def check_n(n: int) -> int:
 def job(family: str, header: bytes, n: int, target: int) -> Job:
     if len(header) not in (80, 84):
         raise ValueError(f"a {family} header is 80 or 84 bytes, not {len(header)}")
-    return _job(family, header, check_n(n), target, _rehearsal(family, len(header)), None)
+    return _job(family, header, check_n(n), target, _self_test(family, len(header)), None)

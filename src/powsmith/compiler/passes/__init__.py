@@ -8,7 +8,7 @@ from powsmith.compiler.graph import Node
 from powsmith.compiler.passes.logic import fuse_logic
 from powsmith.compiler.passes.pipes import factor_rotations, multiply_adds, multiply_shifts, shorten_chains
 from powsmith.compiler.passes.regroup import regroup
-from powsmith.compiler.passes.rewrite import share
+from powsmith.compiler.passes.rewrite import deduplicate
 from powsmith.compiler.passes.schedule import schedule
 from powsmith.compiler.passes.split import split_words
 
@@ -53,7 +53,7 @@ def passes(machine: Machine) -> dict[str, Pass]:
 
 
 def optimise(roots: Sequence[Node], machine: Machine) -> list[Node]:
-    improved = share(roots)
+    improved = deduplicate(roots)
     for function in passes(machine).values():
-        improved = share(function(improved))
+        improved = deduplicate(function(improved))
     return improved

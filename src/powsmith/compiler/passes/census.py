@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from powsmith.compiler.graph import LANE, MEANING, OUTSIDE_LOOPS, STEP, Node, Op, ordered
 from powsmith.compiler.passes import Machine, passes
-from powsmith.compiler.passes.rewrite import share
+from powsmith.compiler.passes.rewrite import deduplicate
 
 _FREE = (Op.LOW, Op.HIGH, Op.JOIN)
 
@@ -20,12 +20,12 @@ def _count(roots: Sequence[Node], stages: int) -> Counter[Op]:
 
 def census(roots: Sequence[Node], machine: Machine) -> Iterator[tuple[str, Counter[Op]]]:
     """From the traced graph, whose constants are folded and whose dead code is gone, to the final one."""
-    roots = share(roots)
+    roots = deduplicate(roots)
     yield "trace", _count(roots, 0)
     yield "hoist the job", _count(roots, LANE)
     innermost = LANE | roots[0].stage & STEP
     if innermost & STEP:
         yield "share across rows", _count(roots, innermost)
     for name, function in passes(machine).items():
-        roots = share(function(roots))
+        roots = deduplicate(function(roots))
         yield name, _count(roots, innermost)

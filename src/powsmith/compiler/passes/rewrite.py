@@ -34,7 +34,7 @@ def cost_class(node: Node) -> int:
     return node.stage & ~(OUTSIDE_LOOPS if node.stage > OUTSIDE_LOOPS else JOB)
 
 
-def share(roots: Sequence[Node]) -> list[Node]:
+def deduplicate(roots: Sequence[Node]) -> list[Node]:
     """Compute each distinct value once."""
     table: dict[object, Node] = {}
 

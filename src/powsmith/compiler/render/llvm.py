@@ -163,7 +163,7 @@ class LlvmWriter(Writer):
         return self.let(f"getelementptr {element}, ptr {base}, i64 {offset}")
 
     def _place(self, space: Space, index: Value) -> str:
-        """A frame's indexes never wrap, which LLVM cannot know, so constants become displacements here."""
+        """These indexes never wrap, which LLVM cannot know, so constants become displacements here."""
         start, displacement = self._sums.get(index, (index, Value("0", 32)))
         return self._address(self._address(f"%{space}", start), displacement)
 

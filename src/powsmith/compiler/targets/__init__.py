@@ -15,7 +15,7 @@ class Form(NamedTuple):
     machine: Machine = Machine()
     threads: int = 0  # In a GPU's workgroup; for PTX, on one multiprocessor.
     vectors: int = 1  # That a CPU thread hashes at once. With none, it has only scalar lanes.
-    sides: int = 0  # Scalar lanes beside the first lane or the vectors. They may use special instructions.
+    scalars: int = 0  # Scalar lanes beside the first lane or the vectors. They may use special instructions.
     roll: int | None = None  # Rounds in a loop's body; see `loops.rounds`.
     sliced: int = 0  # The bits of each 64-bit word that one thread holds; see `passes.slicing`.
     # The rest comes from the memory plan.

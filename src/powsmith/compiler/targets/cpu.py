@@ -32,11 +32,11 @@ class CpuTarget(Target):
             forms.append(one._replace(vectors=2, roll=8))
         if ROUNDS in kernel.offered:
             forms.append(one._replace(roll=1))
-        if any(check.stage & LANE for check in kernel.checks):  # Side lanes may run past the last nonce.
+        if any(check.stage & LANE for check in kernel.checks):  # Scalar lanes may run past the last nonce.
             return forms
         if kernel.offered & self.features:
-            return [*forms, *(Form(machine, vectors=0, sides=lanes - 1) for lanes in (3, 4, 6))]
-        return [*forms, one._replace(sides=1)]
+            return [*forms, *(Form(machine, vectors=0, scalars=lanes - 1) for lanes in (3, 4, 6))]
+        return [*forms, one._replace(scalars=1)]
 
     def variations(self, kernel: Kernel, best: Form) -> list[Form]:
         """If a second vector won, the vector units were waiting for results, and may still be."""

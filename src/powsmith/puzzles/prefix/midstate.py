@@ -45,13 +45,13 @@ def midstate(chain: Chain, records: Sequence[bytes], run: Run | None) -> bytes:
         return chain.midstate(records)
     puzzle, state = _puzzle(chain), chain.packed(chain.initial)
 
-    def job(batch: Sequence[bytes], rehearsal: Job | None) -> Job:
+    def job(batch: Sequence[bytes], self_test: Job | None) -> Job:
         return Job(
-            puzzle, b"".join([state, len(batch).to_bytes(4, "little"), *batch]), 0, rehearsal=rehearsal
+            puzzle, b"".join([state, len(batch).to_bytes(4, "little"), *batch]), 0, self_test=self_test
         )
 
-    rehearsal = job(records[:2], None)
+    self_test = job(records[:2], None)
     for start in range(0, len(records), _BATCH):
-        batch = job(records[start : start + _BATCH], rehearsal)
+        batch = job(records[start : start + _BATCH], self_test)
         state = b"".join(run(batch, piece) for piece in range(puzzle.nonces))[: chain.state_size]
     return state

@@ -19,7 +19,7 @@ from powsmith.compiler.kernel import (
 )
 from powsmith.compiler.layout import HEADER_WORDS, STATUS_WORDS, TASK_WORDS, Header, Status, Task
 from powsmith.compiler.passes.slicing import HASHES, PLACE
-from powsmith.compiler.passes.weave import side_nonce
+from powsmith.compiler.passes.stitch import scalar_nonce
 from powsmith.compiler.row_table import RowTable
 from powsmith.compiler.team import MEMBER
 from powsmith.compiler.words import Word, select, u32
@@ -39,7 +39,7 @@ class OpenTask:
         self._early = self[Task.NONCE_LOW] % HASHES if kernel.sliced else u32(0)
         self._nonce, self.end = self[Task.NONCE_LOW] - self._early, self.count + self._early
         writer.compute([word.node for word in (self._status, self.end, self._nonce)])
-        self.span = writer.width * kernel.each + kernel.sides  # Nonces that a CPU thread hashes at once.
+        self.span = writer.width * kernel.each + kernel.scalars  # Nonces that a CPU thread hashes at once.
         self._sharers = 1 if kernel.sliced else kernel.team  # Lanes that have one nonce.
         writer.bind(CONDITION, self[Task.CONDITION])
         writer.bind(DATA, self[Task.DATA])
@@ -68,8 +68,8 @@ class OpenTask:
         nonce = self._own(first, lane)
         writer.bind(NONCE, nonce & -HASHES if self.kernel.sliced else nonce)
         writer.bind(MEMBER, lane % self.kernel.team)
-        for side in range(self.kernel.sides):
-            writer.bind(side_nonce(side), first + (writer.width + side))
+        for number in range(self.kernel.scalars):
+            writer.bind(scalar_nonce(number), first + (writer.width + number))
         writer.live = self._own(offset, lane) < self.end
 
     def enter_row(self, row: Word) -> None:
