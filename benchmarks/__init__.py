@@ -1,13 +1,12 @@
 """`python -m benchmarks`: every feature through every interface, beside its peers.
 
-Each module here is one suite, with a function `run(device: str) -> Iterator[Figure]`.
+Each module here is one suite, with a function `run(device: str) -> Iterator[Figure]`. Its other public
+functions of that shape are its parts, which can be run alone.
 """
 
-import os
-import shutil
-import subprocess
-from collections.abc import Iterator
 from typing import NamedTuple
+
+GAP = 1.2  # A figure that is slower than this is marked.
 
 
 class Figure(NamedTuple):
@@ -15,15 +14,4 @@ class Figure(NamedTuple):
     value: float
     unit: str
     note: str = ""
-
-
-def hashcat(name: str, mode: int, device: str) -> Iterator[Figure]:
-    """hashcat's own benchmark on the same kind of device, if it is installed and has a driver for that."""
-    if not (program := shutil.which("hashcat")):
-        return
-    kind = "1" if device == "cpu" else "2"
-    command = [program, "-b", "-m", str(mode), "-D", kind, "--machine-readable", "--quiet", "--force"]
-    environment = os.environ | {"POCL_MAX_PTHREAD_COUNT": "1", "POCL_CPU_MAX_CU_COUNT": "1"}
-    output = subprocess.run(command, capture_output=True, text=True, env=environment).stdout
-    if rows := [line.split(":") for line in output.splitlines() if line.count(":") == 5]:
-        yield Figure(f"hashcat -m {mode}: {name}", max(float(row[-1]) for row in rows), "H/s")
+    slower: float = 1  # Its time, over that of the best way to do the same work.

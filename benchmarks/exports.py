@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import Figure
+from benchmarks._timing import rate
 from powsmith import api
-from powsmith.engine.measure import rates
 
 _TARGETS = {"cpu": "c", "cuda": "cuda", "opencl": "opencl"}
-_SECONDS, _TURNS = 0.5, 5
+_SECONDS, _TURNS = 0.25, 3
 # For each line of input, it scans that many hashes and prints their rate.
 _PROGRAM = r"""
 #include "timed.h"
@@ -60,15 +60,12 @@ def _build(what: str | api.Prefix, job: api.Job, target: str, folder: Path) -> P
 def _in_turns(device: str, job: api.Job, timer: Path) -> tuple[float, float]:
     """The best turn of the engine and of the library. Both have tuned by then."""
     command, pipes = [timer, device.partition(":")[2] or "0"], subprocess.PIPE
-    with (
-        api.Engine(device, threads=1) as engine,
-        subprocess.Popen(command, stdin=pipes, stdout=pipes, text=True) as library,
-    ):
+    with subprocess.Popen(command, stdin=pipes, stdout=pipes, text=True) as library:
         turns = []
         for _ in range(2 + _TURNS):
-            rate = sum(rates(engine, job, _SECONDS).values())
-            print(int(rate * _SECONDS), file=library.stdin, flush=True)
-            turns.append((rate, float(library.stdout.readline())))
+            ours = rate(device, job, _SECONDS)
+            print(int(ours * _SECONDS), file=library.stdin, flush=True)
+            turns.append((ours, float(library.stdout.readline())))
     ours, exported = zip(*turns[2:], strict=True)
     return max(ours), max(exported)
 
@@ -83,6 +80,5 @@ def run(device: str) -> Iterator[Figure]:
         job = api.algorithm(what).sample()
         with tempfile.TemporaryDirectory() as folder:
             ours, exported = _in_turns(device, job, _build(what, job, target, Path(folder)))
-        yield Figure(
-            f"{name}, exported for {target}", exported, "H/s", f"{exported / ours:.0%} of the engine"
-        )
+        note = f"{exported / ours:.0%} of the engine"
+        yield Figure(f"{name}, exported for {target}", exported, "H/s", note, ours / exported)

@@ -1,6 +1,6 @@
 """`powsmith mine` against servers on loopback. On the CPU it uses one thread, which leaves them a core.
 
-`python -m benchmarks.mining DEVICE` measures Yacoin's batches, which takes too long for the suite.
+The part `yacoin` measures whole batches, which takes too long for the suite.
 """
 
 import contextlib
@@ -9,7 +9,6 @@ import json
 import math
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 import timeit
@@ -21,8 +20,8 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import Figure
-from powsmith.engine import Engine
-from powsmith.engine.measure import rates
+from benchmarks._timing import one_thread, plain_rate, rate
+from powsmith.api import shared_engine
 from powsmith.mining.solo.address import Payout
 from powsmith.mining.solo.template import Blocks, Reward, Template
 from powsmith.puzzles.algorithms import sample
@@ -32,16 +31,6 @@ from tests.mining.running import ADDRESS, SCRIPT
 from tests.support import POWSMITH, free_port, wait_until
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def _on(device):
-    return ["--device", device, *["--threads", "1"] * (device == "cpu")]
-
-
-def _plain_rate(algorithm, device, seconds):
-    command = [*POWSMITH, "bench", algorithm, "--json", "--seconds", str(seconds), *_on(device)]
-    results = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    return sum(result["hashes_per_second"] for result in results)
 
 
 @contextlib.contextmanager
@@ -54,19 +43,8 @@ def _miner(algorithm, url, device, *flags):
         (family,) = (f for f in text_string_to_metric_families(text) if f.name == "powsmith_hashes")
         return sum(sample.value for sample in family.samples)
 
-    command = [
-        "mine",
-        "-a",
-        algorithm,
-        "-o",
-        url,
-        "-u",
-        "bench",
-        "--metrics",
-        str(port),
-        *_on(device),
-        *flags,
-    ]
+    command = ["mine", "-a", algorithm, "-o", url, "-u", "bench", "--metrics", str(port)]
+    command += [*one_thread(device), *flags]
     with tempfile.TemporaryFile() as log, subprocess.Popen([*POWSMITH, *command], stderr=log) as process:
         try:
             yield process, hashes
@@ -83,10 +61,10 @@ def _rates(name, pool, process, hashes, device, seconds):
     wait_until(lambda: pool.accepted)
     miner, job, plain, pooled = psutil.Process(process.pid), sample(name), [], []
     first, shares = hashes(), len(pool.accepted)
-    with Engine(device, threads=1) as engine:
+    with shared_engine(device, 1):
         for _ in range(seconds):
             miner.suspend()
-            plain.append(sum(rates(engine, job, 0.5).values()))
+            plain.append(rate(device, job, 0.5))
             miner.resume()
             time.sleep(0.3)  # The pause looked like a slow launch, so its launches must grow again.
             before, start = hashes(), time.monotonic()
@@ -150,7 +128,7 @@ def _template(device):
 
 
 def run(device: str) -> Iterator[Figure]:
-    plain = _plain_rate("sha256d+roll", device, 1)
+    plain = plain_rate("sha256d+roll", device)
     with (
         Pool("sha256d", plain / 100, extranonce1=b"\x01", rolling=0x1FFFE000) as pool,
         _miner("sha256d", pool.url, device) as (process, hashes),
@@ -159,7 +137,7 @@ def run(device: str) -> Iterator[Figure]:
         pool.hashes_per_share = plain / 500
         yield from _latency(pool)
         yield from _drops(pool, process)
-    plain = _plain_rate("scrypt", device, 1)
+    plain = plain_rate("scrypt", device)
     with Pool("scrypt", plain / 50) as pool, _miner("scrypt", pool.url, device) as (process, hashes):
         yield from _rates("scrypt", pool, process, hashes, device, 11)
     yield from _template(device)
@@ -178,16 +156,11 @@ def yacoin(device: str) -> Iterator[Figure]:
             if (done := hashes()) != ends[-1][1]:
                 ends.append((time.monotonic(), done))
     (start, first), (end, last) = ends[1], ends[3]
-    rate, batch = (last - first) / (end - start), (end - start) / 2
+    mined, batch = (last - first) / (end - start), (end - start) / 2
     kept = batch / 60 / math.expm1(batch / 60)
     yield Figure(
-        "N-factor 21 by getwork", rate, "H/s", f"batches of {(last - first) / 2:.0f} in {batch:.1f} s"
+        "N-factor 21 by getwork", mined, "H/s", f"batches of {(last - first) / 2:.0f} in {batch:.1f} s"
     )
     yield Figure(
         "N-factor 21: work voided by a block a minute", 100 * (1 - kept), "%", "from the batch's length"
     )
-
-
-if __name__ == "__main__":
-    for figure in yacoin(sys.argv[1]):
-        print(f"{figure.name}: {figure.value:.3g} {figure.unit} ({figure.note})")

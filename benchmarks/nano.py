@@ -1,145 +1,64 @@
-"""Nano work through the library and the command, beside nanopy and nano-rspow where they are installed."""
+"""Nano's real difficulties and the cost of a long search, beside nanopy and nano-rspow if installed."""
 
-import asyncio
 import contextlib
 import importlib
 import os
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
 
 import psutil
 
 from benchmarks import Figure
+from benchmarks._timing import first_call, hashes, mean, rate, seconds_of, threshold, times_of
 from powsmith import nano
-from powsmith.engine import shared_engine
-from powsmith.puzzles import nano as puzzle
-from tests.nano.facts import EASY, IMPOSSIBLE, ROOT_A, TRIVIAL, WORK_A, numbered_roots
-from tests.support import POWSMITH
+from powsmith.puzzles.algorithms import sample
+from tests.nano.facts import IMPOSSIBLE, ROOT_A, TRIVIAL, WORK_A
+
+_RATE_BITS = 15  # The peers count no hashes, so their rates come from many solutions of this difficulty.
 
 
-def _seconds(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
+def _root() -> str:
+    return os.urandom(32).hex()
 
 
-def _roots_for(seconds: float) -> Iterator[bytes]:
-    deadline = time.perf_counter() + seconds
-    while time.perf_counter() < deadline:
-        yield os.urandom(32)
+def _generate(generate, difficulty, device):
+    return generate(_root(), difficulty, device=device, threads=1)
 
 
-def _mean(name: str, calls: Iterable[float]) -> Figure:
-    times = list(calls)
-    return Figure(name, statistics.mean(times) * 1000, "ms", f"mean of {len(times):,}")
-
-
-def _first_call(name: str, code: str) -> Figure:
-    script = f"import time; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
-    times = [float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5)]
-    return Figure(name, statistics.median(times) * 1000, "ms", "median of 5")
-
-
-def _command(*arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> float:
-    command = [*POWSMITH, "nano", "work", *arguments]
-    options = {"stdout": subprocess.DEVNULL, "env": os.environ | (env or {}), "check": True}
-    return _seconds(lambda: subprocess.run(command, input=stdin.encode(), **options))
-
-
-def _processes() -> Iterator[Figure]:
-    """These name no device: choosing one is part of what they measure."""
-    check = f"from powsmith import nano; nano.validate('{ROOT_A}', '{WORK_A}')"
-    yield _first_call("import and one validate", check)
-    with tempfile.TemporaryDirectory() as cache:
-        cold, *warm = (_command(ROOT_A, "-d", EASY, env={"POWSMITH_CACHE": cache}) for _ in range(6))
-    yield Figure("nano work, whole process, empty cache", cold, "s", EASY)
-    yield Figure("nano work, whole process", statistics.median(warm), "s", f"{EASY}, median of 5")
-    roots = "\n".join(numbered_roots(100_000))
-    yield Figure("nano work, 100,000 roots on stdin", _command("-d", TRIVIAL, stdin=roots), "s", TRIVIAL)
-
-
-def _nanopy() -> Iterator[Figure]:
-    try:
-        from nanopy import ext
-    except ImportError:
-        return
-    check = f"import nanopy; nanopy.ext.work_validate(0x{WORK_A}, bytes.fromhex('{ROOT_A}'), 1)"
-    yield _first_call("nanopy: import and one validate", check)
-
-    def generate(root: bytes, difficulty: str) -> float:
-        return _seconds(lambda: ext.work_generate(root, int(difficulty, 16), os.urandom(128)))
-
-    yield _mean("nanopy: trivial generate", (generate(root, TRIVIAL) for root in _roots_for(0.3)))
-
-    # It counts no hashes. A call starts a thread for each of the machine's cores and waits until every
-    # one has found work, so its processor time buys that many solutions, here of 2**15 hashes each.
-    used = time.process_time()
-    solutions = len([generate(root, "fffe000000000000") for root in _roots_for(2)]) * (os.cpu_count() or 1)
-    rate = solutions * 2**15 / (time.process_time() - used)
-    yield Figure("nanopy: one thread", rate / 1e6, "MH/s", f"from {solutions:,} solutions")
-
-
-def _nano_rspow(device: str) -> Iterator[Figure]:
-    """From the package nano-rspow-python, which chooses its own back end at the first call."""
-    try:
-        rspow = importlib.import_module("nano_rspow")
-    except ImportError:
-        return
-    if device == "cpu":
-        # It has no switch for the CPU, so hide the Vulkan and OpenGL drivers from it.
-        os.environ.update(VK_DRIVER_FILES=os.devnull, __EGL_VENDOR_LIBRARY_FILENAMES=os.devnull)
-        os.environ["RAYON_NUM_THREADS"] = "1"
-    backend = rspow.backend_name()
-    if (backend == "cpu") != (device == "cpu"):
-        return
-    name = f"nano-rspow on {backend}"
-
-    def times(difficulty: str, seconds: float) -> Iterator[float]:
-        for root in map(bytes.hex, _roots_for(seconds)):
-            yield _seconds(lambda: rspow.generate_work_with_threshold(root, difficulty))  # noqa: B023
-
-    rspow.generate_work_with_threshold(ROOT_A, TRIVIAL)
-    yield _mean(f"{name}: trivial generate", times(TRIVIAL, 0.3))
-    if backend == "cpu":
-        # It counts no hashes. A solution here takes 2**15 on average.
-        used = time.process_time()
-        solutions = len(list(times("fffe000000000000", 2)))
-        rate = solutions * 2**15 / (time.process_time() - used)
-        yield Figure(f"{name}: one thread", rate / 1e6, "MH/s", f"from {solutions:,} solutions")
-        return
-    yield (receive := _mean(f"{name}: receive work", times(f"{nano.threshold('receive'):x}", 2)))
-    if receive.value < 10:  # A send takes 64 times as long, and its search cannot be stopped.
-        yield _mean(f"{name}: send work", times(f"{nano.threshold('send'):x}", 4))
-
-
-async def _async_times(device: str) -> list[float]:
-    times = []
-    for root in _roots_for(2):
-        started = time.perf_counter()
-        await nano.generate_async(root, "receive", device=device)
-        times.append(time.perf_counter() - started)
-    return times
+def levels(device: str) -> Iterator[Figure]:
+    plain = rate(device, sample("nano"))
+    yield Figure("plain rate", plain, "H/s")
+    cases = [
+        ("trivial", TRIVIAL, nano.generate, 0.3),
+        ("receive", "receive", nano.generate, 1),
+        ("receive", "receive", nano.generate_async, 1),
+    ]
+    if plain > 2**29:  # Slower than that, a few sends say nothing of their mean.
+        cases.append(("send", "send", nano.generate, 6))
+    for name, difficulty, generate, seconds in cases:
+        times = times_of(partial(_generate, generate, difficulty, device), seconds)
+        yield mean(f"{name} work, {generate.__name__}", times)
+    roots = [_root() for _ in range(int(2 * plain / 2**23) + 1)]
+    seconds = seconds_of(lambda: list(nano.generate_many(roots, "receive", device=device, threads=1)))
+    yield Figure("receive work, generate_many", len(roots) / seconds, "/s", f"{len(roots):,} works")
 
 
 def _time_out(seconds: float, device: str) -> None:
     with contextlib.suppress(TimeoutError):
-        nano.generate(ROOT_A, IMPOSSIBLE, timeout=seconds, device=device)
+        nano.generate(ROOT_A, IMPOSSIBLE, timeout=seconds, device=device, threads=1)
 
 
 def _cancel_latency(device: str) -> float:
     """From the timeout until the device's count of hashes last moves."""
-    stats = shared_engine(device).stats
     deadline = time.perf_counter() + 0.05
     _time_out(0.05, device)
-    hashes, moved = None, 0.0
-    while hashes is None or time.perf_counter() < moved + 0.1:
-        if hashes != (hashes := sum(each.hashes for each in stats())):
-            moved = time.perf_counter()
+    counted, moved = hashes(device), time.perf_counter()
+    while time.perf_counter() < moved + 0.1:
         time.sleep(0.001)
+        if (now := hashes(device)) != counted:
+            counted, moved = now, time.perf_counter()
     return moved - deadline
 
 
@@ -148,42 +67,69 @@ def _processor_seconds() -> float:
     return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
 
 
-def _searches(device: str) -> Iterator[Figure]:
-    engine = shared_engine(device)
-    engine.warm(puzzle.job(bytes(32), nano.threshold()))
-
-    def times(difficulty: str, seconds: float) -> Iterator[float]:
-        for root in map(bytes.hex, _roots_for(seconds)):
-            yield _seconds(lambda: nano.generate(root, difficulty, device=device))  # noqa: B023
-
-    yield _mean("trivial generate", times(TRIVIAL, 0.3))
-    yield _mean("receive work, generate", times("receive", 2))
-    yield _mean("receive work, generate_async", asyncio.run(_async_times(device)))
-
-    started = time.perf_counter()
-    with contextlib.closing(nano.generate_many(_roots_for(60), "receive", device=device)) as works:
-        count = next(n for n, _ in enumerate(works, 1) if time.perf_counter() > started + 2)
-    yield Figure(
-        "receive work, generate_many", count / (time.perf_counter() - started), "/s", f"{count} works"
-    )
-
-    yield Figure(
-        "a timeout stops the device",
-        max(_cancel_latency(device) for _ in range(5)) * 1000,
-        "ms",
-        "worst of 5",
-    )
-
-    hashes, used = sum(each.hashes for each in engine.stats()), _processor_seconds()
-    seconds = _seconds(lambda: _time_out(2, device))
-    load = (_processor_seconds() - used) / seconds
-    rate = (sum(each.hashes for each in engine.stats()) - hashes) / seconds
+def host(device: str) -> Iterator[Figure]:
+    plain = rate(device, sample("nano"))
+    before, used = hashes(device), _processor_seconds()
+    seconds = seconds_of(lambda: _time_out(2, device))
+    load, searching = (_processor_seconds() - used) / seconds, (hashes(device) - before) / seconds
     yield Figure("host load during a search", load * 100, "% of a core")
-    yield Figure("rate during a search", rate / 1e6, "MH/s", f"{2**29 / rate:.3g} s for a send")
+    yield Figure("rate during a search", searching, "H/s", slower=plain / searching)
+    worst = max(_cancel_latency(device) for _ in range(5))
+    yield Figure("a timeout stops the device", worst * 1000, "ms", "worst of 5")
+
+
+def _one_thread(name: str, generate, solutions_each: int = 1) -> Figure:
+    used = time.process_time()
+    solutions = solutions_each * len(times_of(partial(generate, threshold(_RATE_BITS)), 2))
+    plain = solutions * 2**_RATE_BITS / (time.process_time() - used)
+    return Figure(f"{name}: one thread", plain, "H/s", f"from {solutions:,} solutions")
+
+
+def _nanopy() -> Iterator[Figure]:
+    from nanopy import ext
+
+    def generate(difficulty: str) -> None:
+        ext.work_generate(os.urandom(32), int(difficulty, 16), os.urandom(128))
+
+    check = f"import nanopy; nanopy.ext.work_validate(0x{WORK_A}, bytes.fromhex('{ROOT_A}'), 1)"
+    yield first_call("nanopy: import and one validate", check)
+    yield mean("nanopy: trivial work", times_of(partial(generate, TRIVIAL), 0.3))
+    # A call starts a thread for each of the machine's cores, and waits until every one has found work.
+    yield _one_thread("nanopy", generate, os.cpu_count() or 1)
+
+
+def _nano_rspow(device: str) -> Iterator[Figure]:
+    """From the package nano-rspow-python, which chooses its own back end at the first call."""
+    if device == "cpu":
+        # It has no switch for the CPU, so hide the Vulkan and OpenGL drivers from it.
+        os.environ.update(VK_DRIVER_FILES=os.devnull, __EGL_VENDOR_LIBRARY_FILENAMES=os.devnull)
+        os.environ["RAYON_NUM_THREADS"] = "1"
+    rspow = importlib.import_module("nano_rspow")
+    backend = rspow.backend_name()
+    if (backend == "cpu") != (device == "cpu"):
+        return
+    name = f"nano-rspow on {backend}"
+
+    def generate(difficulty: str) -> None:
+        rspow.generate_work_with_threshold(_root(), difficulty)
+
+    generate(TRIVIAL)
+    yield mean(f"{name}: trivial work", times_of(partial(generate, TRIVIAL), 0.3))
+    if backend == "cpu":
+        yield _one_thread(name, generate)
+        return
+    yield (receive := mean(f"{name}: receive work", times_of(partial(generate, threshold(23)), 2)))
+    if receive.value < 10:  # A send takes 64 times as long, and its search cannot be stopped.
+        yield mean(f"{name}: send work", times_of(partial(generate, threshold(29)), 6))
+
+
+def peers(device: str) -> Iterator[Figure]:
+    if find_spec("nanopy"):
+        yield from _nanopy()
+    if find_spec("nano_rspow"):
+        yield from _nano_rspow(device)
 
 
 def run(device: str) -> Iterator[Figure]:
-    yield from _processes()
-    yield from _searches(device)
-    yield from _nanopy()
-    yield from _nano_rspow(device)
+    for part in levels, host, peers:
+        yield from part(device)

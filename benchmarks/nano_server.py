@@ -16,11 +16,12 @@ from pathlib import Path
 import psutil
 
 from benchmarks import Figure
+from benchmarks._timing import WORK_BITS, mean, needed, one_thread, plain_rate, sweep, threshold
 from powsmith.nano.server import store
 from tests.nano.facts import IMPOSSIBLE, ROOT_A, TRIVIAL
 from tests.nano.serving import Server, post_bytes, serving, unfinished_headers
 
-RECEIVE = "fffffe0000000000"
+_RECEIVE_BITS = 23
 
 
 def _generate(difficulty: str, root: str | None = None) -> Callable[[], bytes]:
@@ -29,6 +30,11 @@ def _generate(difficulty: str, root: str | None = None) -> Callable[[], bytes]:
         ROOT_A.encode()
     )
     return lambda: before + (root or os.urandom(32).hex()).encode() + after
+
+
+def _require_work(reply: bytes) -> None:
+    if b'"work"' not in reply:
+        raise RuntimeError(f"the server answered {reply!r}")
 
 
 def _load(server: Server, request: Callable[[], bytes], callers: int, seconds: float) -> list[float]:
@@ -41,8 +47,7 @@ def _load(server: Server, request: Callable[[], bytes], callers: int, seconds: f
             while True:
                 started = time.perf_counter()
                 writer.write(request())
-                if b'"work"' not in (reply := await reader.readuntil(b"}")):
-                    raise RuntimeError(f"the server answered {reply!r}")
+                _require_work(await reader.readuntil(b"}"))
                 times.append(time.perf_counter() - started)
 
     async def main() -> None:
@@ -54,15 +59,37 @@ def _load(server: Server, request: Callable[[], bytes], callers: int, seconds: f
     return times
 
 
-def _speed(server: Server) -> Iterator[Figure]:
-    for name, difficulty, seconds in [("trivial requests", TRIVIAL, 2), ("receive works", RECEIVE, 3)]:
-        count = len(_load(server, _generate(difficulty), 64, seconds))
-        yield Figure(f"{name}, 64 callers", count / seconds, "/s", f"{count:,} in all")
-    server.call("work_generate", hash=ROOT_A, difficulty=RECEIVE)
-    for name, root, seconds in [("receive work", None, 2), ("a cached answer", ROOT_A, 0.5)]:
-        while not (times := _load(server, _generate(RECEIVE, root), 1, seconds)):
-            seconds *= 2  # A slow device found none.
-        yield Figure(f"{name}, one caller", statistics.mean(times) * 1000, "ms", f"mean of {len(times):,}")
+def _serving(device: str, *options: str) -> contextlib.AbstractContextManager[Server]:
+    return serving(*options, devices=one_thread(device))
+
+
+def difficulties(device: str) -> Iterator[Figure]:
+    plain, requests = plain_rate("nano", device), {bits: _generate(threshold(bits)) for bits in WORK_BITS}
+    with _serving(device) as server, server.connect() as connection:
+
+        def ask(bits: int) -> None:
+            connection.sendall(requests[bits]())
+            reply = connection.recv(4096)
+            while not reply.endswith(b"}"):
+                reply += connection.recv(4096)
+            _require_work(reply)
+
+        yield from sweep("one caller", ask, WORK_BITS, plain, lambda: server.metric("hashes_total"))
+
+
+def callers(device: str) -> Iterator[Figure]:
+    """The server and the device work side by side, so a request should take only the longer of the two."""
+    plain, fixed = plain_rate("nano", device), None
+    with _serving(device) as server:
+        for bits, count in [(3, 64), (3, 512), *itertools.product((15, 19), (4, 64)), (_RECEIVE_BITS, 64)]:
+            seconds, before = 2 if bits == _RECEIVE_BITS else 0.7, server.metric("hashes_total")
+            if done := len(_load(server, _generate(threshold(bits)), count, seconds)):
+                hashing = needed(2**bits, server.metric("hashes_total") - before, done) / plain
+                fixed = fixed or seconds / done
+                slower = seconds / done / max(fixed, hashing)
+                yield Figure(f"{count} callers, 2^{bits}", done / seconds, "/s", f"{done:,} in all", slower)
+        server.call("work_generate", hash=ROOT_A, difficulty=TRIVIAL)
+        yield mean("a cached answer", _load(server, _generate(TRIVIAL, ROOT_A), 1, 0.3))
 
 
 def _abuse(server: Server, abandoned: int) -> None:
@@ -117,7 +144,7 @@ def _status_during(
     return Figure(name, max(waits) * 1000, "ms", note)
 
 
-def _endurance(server: Server) -> Iterator[Figure]:
+def _under_abuse(server: Server) -> Iterator[Figure]:
     process = psutil.Process(server.process.pid)
     _abuse(server, 1000)  # The heap grows once, to hold this many connections.
     before = process.memory_info().rss
@@ -142,7 +169,7 @@ def _stalling(server: Server) -> Figure:
     return Figure("memory for 2,000 unfinished headers", growth, "MiB", "each just within the limit")
 
 
-def fill_store(folder: str, count: int) -> None:
+def _fill_store(folder: str, count: int) -> None:
     """Precache trivial work, which is stored like any other."""
     with serving("--state-dir", folder) as server:
         for _ in range(count // 500):
@@ -154,13 +181,17 @@ def fill_store(folder: str, count: int) -> None:
             raise RuntimeError("the store was not filled")
 
 
-def run(device: str) -> Iterator[Figure]:
+def endurance(device: str) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        fill_store(folder, 50_000)
-        with serving("--no-persist", devices=("--device", device)) as server:  # It also tunes the kernel.
+        _fill_store(folder, 50_000)
+        with _serving(device, "--no-persist") as server:  # It also tunes the kernel.
             yield _stalling(server)
         started = time.perf_counter()
-        with serving("--state-dir", folder, devices=("--device", device)) as server:
+        with _serving(device, "--state-dir", folder) as server:
             yield Figure("start with 50,000 stored results", time.perf_counter() - started, "s")
-            yield from _speed(server)
-            yield from _endurance(server)
+            yield from _under_abuse(server)
+
+
+def run(device: str) -> Iterator[Figure]:
+    for part in difficulties, callers, endurance:
+        yield from part(device)

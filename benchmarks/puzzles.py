@@ -1,39 +1,33 @@
-"""`solve`: each hash at its best and worst offsets, long messages, the whole command, and SHA-1's peers.
+"""`Prefix`: each hash at its best and worst offsets, long messages, and SHA-1 beside its peers.
 
 The operations for each hash are counted at every offset of the nonce in a block, and the extremes are timed.
-`python -m benchmarks.puzzles HASH [DEVICE]` times every offset instead.
+The part `every_offset` times them all, which takes too long for the suite.
 """
 
 import hashlib
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from benchmarks import Figure, hashcat
+from benchmarks import Figure
+from benchmarks._timing import hashcat, hashes, rate
 from examples import hashcash
 from powsmith.api import Job, Prefix, shared_engine
 from powsmith.compiler.cost import CostModel
 from powsmith.compiler.passes import Machine
 from powsmith.compiler.passes.census import census
-from powsmith.engine.measure import rates
-from tests.support import POWSMITH
 
 _BLOCKS = {"sha256": 64, "sha1": 64, "sha3-256": 136, "keccak256": 136, "blake2b": 128, "blake3": 64}
-_BITS, _TURN = 30, 0.3
+_BITS, _TURN = 30, 0.15
 _HEADER = b"1:60:270102:alice@example.com::c2FsdHNhbHRzYWx0:"
 # The hash, the nonce, the bytes before and after it, and the compressions that an attempt takes.
 _JOBS = [
     ("sha256", "decimal", 23, 0, 1),
-    ("sha256", "big", 1001, 0, 1),
     ("sha256", "decimal", 49, 0, 2),
     ("sha256", "decimal", 93, 290, 6),
     ("blake2b", "little", 37, 0, 1),
     ("blake2b", "decimal", 301, 1000, 9),
+    ("sha256", "big", 1001, 0, 1),
     ("blake3", "decimal", 1000, 1 << 20, 12),
 ]
 
@@ -56,61 +50,45 @@ def _work(challenge: Prefix, lowest: bool) -> tuple[int, int]:
 
 
 def _solving_rate(device: str, challenge: Prefix, lowest: bool = False) -> float:
-    """Of `solve` itself, once tuned: the best of five turns. A CPU runs one thread, as the peers do."""
+    """Of `solve` itself, once tuned: the best of three turns."""
 
     def turn() -> float:
-        started, before = time.perf_counter(), sum(each.hashes for each in engine.stats())
+        started, before = time.perf_counter(), hashes(device)
         while (spent := time.perf_counter() - started) < _TURN:
             with suppress(TimeoutError):
                 challenge.solve(_BITS, lowest=lowest, timeout=_TURN - spent, device=device, threads=1)
-        return (sum(each.hashes for each in engine.stats()) - before) / spent
+        return (hashes(device) - before) / spent
 
-    with shared_engine(device, 1) as engine:
-        engine.warm(_first_job(challenge, lowest))
-        return max(turn() for _ in range(5))
+    shared_engine(device, 1).warm(_first_job(challenge, lowest))
+    return max(turn() for _ in range(3))
 
 
-def _offsets(device: str) -> Iterator[Figure]:
+def _at_offsets(device: str, chosen: Callable[[list[int]], list[int]]) -> Iterator[Figure]:
+    """`chosen` picks from the offsets, the cheapest first. Each is compared with its hash's best so far."""
     for hash, block in _BLOCKS.items():
+        best = 0.0
         for lowest in False, True:
-            counts = {offset: _work(_at(hash, offset, lowest), lowest) for offset in range(block)}
-            ranked = sorted(counts, key=counts.__getitem__)
-            for rank, offset in ("best", ranked[0]), ("median", ranked[block // 2]), ("worst", ranked[-1]):
-                rate = _solving_rate(device, _at(hash, offset, lowest), lowest)
-                name = f"solve {hash}{' --lowest' if lowest else ''}, {rank} offset"
-                yield Figure(name, rate, "H/s", f"offset {offset}")
+            work = {offset: _work(_at(hash, offset, lowest), lowest) for offset in range(block)}
+            for offset in chosen(sorted(work, key=work.__getitem__)):
+                solving = _solving_rate(device, _at(hash, offset, lowest), lowest)
+                best = max(best, solving)
+                name = f"solve {hash}{' --lowest' if lowest else ''}, offset {offset}"
+                yield Figure(name, solving, "H/s", slower=best / solving)
 
 
-def _jobs(device: str) -> Iterator[Figure]:
+def offsets(device: str) -> Iterator[Figure]:
+    yield from _at_offsets(device, lambda ranked: [ranked[0], ranked[len(ranked) // 2], ranked[-1]])
+
+
+def every_offset(device: str) -> Iterator[Figure]:
+    yield from _at_offsets(device, list)
+
+
+def lengths(device: str) -> Iterator[Figure]:
     for hash, encoding, before, after, blocks in _JOBS:
         job = Prefix(bytes(before), bytes(after), hash=hash, encoding=encoding).job(60)
-        with shared_engine(device, 1) as engine:
-            rate = sum(rates(engine, job, 0.5).values())
         name = f"Prefix {hash}, {before} bytes, {encoding} nonce, {after} bytes"
-        yield Figure(name, rate, "H/s", f"{blocks} compression{'s' * (blocks > 1)} each")
-
-
-def _seconds(cache: str, *arguments: str) -> float:
-    started, environment = time.perf_counter(), os.environ | {"POWSMITH_CACHE": cache}
-    subprocess.run([*POWSMITH, "solve", *arguments], stdout=subprocess.DEVNULL, env=environment, check=True)
-    return time.perf_counter() - started
-
-
-def _commands(device: str) -> Iterator[Figure]:
-    for hash in _BLOCKS:
-        for more in [], ["--lowest"]:
-            arguments = ["--hash", hash, "--bits", "20", "--device", device, *more]
-            with tempfile.TemporaryDirectory() as cache:
-                cold, *warm = (_seconds(cache, *arguments, "--prefix", f"challenge {k}:") for k in range(6))
-            name = " ".join(["powsmith solve", hash, *more])
-            yield Figure(f"{name}, empty cache", cold, "s", "20 bits")
-            yield Figure(name, statistics.median(warm), "s", "20 bits, median of 5")
-        with tempfile.TemporaryDirectory() as cache, tempfile.NamedTemporaryFile() as file:
-            file.write(os.urandom(16 << 20))
-            file.flush()
-            arguments = ["--hash", hash, "--bits", "20", "--device", device, "--prefix-file", file.name]
-            _seconds(cache, *arguments)
-            yield Figure(f"powsmith solve {hash}, a prefix of 16 MiB", _seconds(cache, *arguments), "s")
+        yield Figure(name, rate(device, job), "H/s", f"compressions: {blocks}")
 
 
 def _hashlib_rate(count: int = 1_000_000) -> float:
@@ -124,27 +102,13 @@ def _hashlib_rate(count: int = 1_000_000) -> float:
     return (counter + 1) / (time.perf_counter() - started)
 
 
-def _sha1_beside_peers(device: str) -> Iterator[Figure]:
-    stamps = hashcash.challenge(_HEADER)
-    one_thread, loop = _solving_rate("cpu", stamps), _hashlib_rate()
-    yield Figure("Hashcash example, one CPU thread", one_thread, "H/s")
-    yield Figure("SHA-1, a hashlib loop", loop, "H/s")
-    yield Figure("Hashcash example on one thread / hashlib", one_thread / loop, "x")
-    ours = one_thread if device == "cpu" else _solving_rate(device, stamps)
-    if device != "cpu":
-        yield Figure(f"Hashcash example, {device}", ours, "H/s")
-    for peer in hashcat("SHA-1", 100, device):
-        yield peer
-        yield Figure("Hashcash example / hashcat", ours / peer.value, "x")
+def sha1(device: str) -> Iterator[Figure]:
+    ours = _solving_rate(device, hashcash.challenge(_HEADER))
+    yield Figure("Hashcash example", ours, "H/s")
+    for peer in Figure("A hashlib loop: SHA-1", _hashlib_rate(), "H/s"), *hashcat("SHA-1", 100, device):
+        yield peer._replace(note=f"ours is {ours / peer.value:.3g}x")
 
 
 def run(device: str) -> Iterator[Figure]:
-    for figures in _offsets, _jobs, _commands, _sha1_beside_peers:
-        yield from figures(device)
-
-
-if __name__ == "__main__":
-    hash, device = [*sys.argv[1:], "cpu"][:2]
-    for offset in range(_BLOCKS[hash]):
-        any_one, lowest = (_solving_rate(device, _at(hash, offset, flag), flag) for flag in (False, True))
-        print(f"{offset:3} {any_one / 1e6:9.1f} MH/s, the lowest {lowest / 1e6:9.1f} MH/s", flush=True)
+    for part in offsets, lengths, sha1:
+        yield from part(device)

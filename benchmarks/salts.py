@@ -1,27 +1,21 @@
-"""The rate of each scheme and each kind of pattern, `cast create2`, and a whole easy command."""
+"""The rate of each scheme and each kind of pattern, and `cast create2`."""
 
-import os
 import re
 import shutil
-import statistics
 import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Iterator
 
 from benchmarks import Figure
+from benchmarks._timing import in_turns, rate
 from powsmith import salts
-from powsmith.engine import Engine
-from powsmith.engine.measure import rates
 
 _ME = "0xf39Fd6e51aad88F6F4ce6aB8827279cffFb92266"
 _CODE = "0x6001600155"
 _PLAIN = {"starts_with": "c0ffee123456"}
 _KEYS = {"base": bytes(range(32)), "owner": bytes(range(32, 64))}
-_TURNS = 3
 
 _SCHEMES = {
+    "CREATE2": salts.create2(init_code=_CODE, **_PLAIN),
     "CREATE3": salts.create3(deployer=_ME, **_PLAIN),
     "CreateX CREATE2": salts.createx(init_code=_CODE, caller=_ME, **_PLAIN),
     "CreateX CREATE3": salts.createx(caller=_ME, **_PLAIN),
@@ -48,16 +42,19 @@ _SOLANA_PATTERNS = {
 }
 
 
-def _rate(engine: Engine, goal: salts.Goal, seconds: float) -> float:
-    return sum(rates(engine, goal.job(), seconds).values())
+def schemes(device: str) -> Iterator[Figure]:
+    for name, goal in _SCHEMES.items():
+        yield Figure(name, rate(device, goal.job(), 1), "H/s")
 
 
-def _in_turns(engine: Engine, scheme: str, goals: dict[str, salts.Goal]) -> Iterator[Figure]:
-    """The best of each one's turns, so that a busy moment counts against none."""
-    turns = [{name: _rate(engine, goal, 0.2) for name, goal in goals.items()} for _ in range(_TURNS)]
-    best = {name: max(turn[name] for turn in turns) for name in goals}
-    for name, rate in best.items():
-        yield Figure(f"{scheme}, {name}", rate, "H/s", f"{rate / best['prefix']:.0%} of the plain rate")
+def patterns(device: str) -> Iterator[Figure]:
+    goals = {f"CREATE2, {name}": salts.create2(init_code=_CODE, **each) for name, each in _PATTERNS.items()}
+    yield from in_turns(device, {name: goal.job() for name, goal in goals.items()})
+
+
+def solana(device: str) -> Iterator[Figure]:
+    goals = {f"Solana, {name}": salts.solana(**_KEYS, **each) for name, each in _SOLANA_PATTERNS.items()}
+    yield from in_turns(device, {name: goal.job() for name, goal in goals.items()})
 
 
 def _cast_rate(cast: str) -> float:
@@ -68,34 +65,13 @@ def _cast_rate(cast: str) -> float:
     return int.from_bytes(bytes.fromhex(salt)[-8:], "little") / float(took) * (1000 if unit == "ms" else 1)
 
 
-def _whole_command() -> Iterator[Figure]:
-    """It names no device: choosing one is part of what it measures."""
-    command = [sys.executable, "-m", "powsmith", "salt", "create2", "-i", _CODE, "--hook-flags", "beforeSwap"]
-    with tempfile.TemporaryDirectory() as cache:
-        times = []
-        for _ in range(8):
-            started = time.perf_counter()
-            subprocess.run(
-                command, stdout=subprocess.DEVNULL, env=os.environ | {"POWSMITH_CACHE": cache}, check=True
-            )
-            times.append(time.perf_counter() - started)
-    yield Figure("salt create2 --hook-flags, empty cache", times[0], "s")
-    yield Figure("salt create2 --hook-flags", statistics.median(times[1:]), "s", "median of 7")
+def peers(device: str) -> Iterator[Figure]:
+    if device == "cpu" and (cast := shutil.which("cast")):
+        turns = [(rate(device, _SCHEMES["CREATE2"].job(), 1), _cast_rate(cast)) for _ in range(3)]
+        ours, theirs = map(max, zip(*turns, strict=True))
+        yield Figure("cast create2", theirs, "H/s", f"ours is {ours / theirs:.3g}x")
 
 
 def run(device: str) -> Iterator[Figure]:
-    """A CPU runs one thread, as `cast` does."""
-    with Engine(device, threads=1) as engine:
-        goals = {name: salts.create2(init_code=_CODE, **pattern) for name, pattern in _PATTERNS.items()}
-        yield from _in_turns(engine, "CREATE2", goals)
-        if device == "cpu" and (cast := shutil.which("cast")):
-            turns = [(_rate(engine, goals["prefix"], 1), _cast_rate(cast)) for _ in range(_TURNS)]
-            ours, theirs = map(max, zip(*turns, strict=True))
-            yield Figure("cast create2", theirs, "H/s")
-            yield Figure("CREATE2 / cast", ours / theirs, "x")
-        for name, goal in _SCHEMES.items():
-            yield Figure(name, _rate(engine, goal, 1), "H/s")
-        goals = {name: salts.solana(**_KEYS, **pattern) for name, pattern in _SOLANA_PATTERNS.items()}
-        yield from _in_turns(engine, "Solana", goals)
-    if device == "cpu":
-        yield from _whole_command()
+    for part in schemes, patterns, solana, peers:
+        yield from part(device)

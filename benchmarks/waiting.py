@@ -1,5 +1,7 @@
-"""What a caller waits for beyond the hashing: at every difficulty, and from a process's start."""
+"""What a caller of the library waits for beyond the hashing: at any difficulty, in any number, and cold."""
 
+import asyncio
+import math
 import os
 import statistics
 import subprocess
@@ -7,93 +9,146 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks import Figure
-from powsmith import nano
-from powsmith.engine import Engine, shared_engine
-from powsmith.engine.measure import rates
-from powsmith.puzzles import algorithms
+from benchmarks._timing import (
+    WORK_BITS,
+    empty_caches,
+    hashes,
+    header,
+    needed,
+    plain_rate,
+    rate,
+    seconds_of,
+    sweep,
+    threshold,
+    times_of,
+)
+from powsmith import grind, nano, salts
+from powsmith.api import Prefix
+from powsmith.puzzles.algorithms import sample
 
-_ROOT = "718CC2121C3E641059BC1C2CFC45666C99E8AE922F7A807B7D07B62C995D79E2"
 _RAMP = """
 import sys, time
 from powsmith.engine import Engine
 from powsmith.puzzles import algorithms
 
-search = Engine(sys.argv[1], threads=1).solve(algorithms.sample("sha256d+roll"))
-while time.time() < float(sys.argv[2]):
+search = Engine(sys.argv[1], threads=1).solve(algorithms.sample(sys.argv[2]))
+while time.time() < float(sys.argv[3]):
     print(time.time(), search.hashes)
     time.sleep(0.05)
 """
 
 
-def _difficulties(device: str) -> Iterator[Figure]:
-    rate = sum(rates(shared_engine(device, 1), algorithms.sample("nano"), 0.5).values())
-    for bits in (*range(9, 20, 2), *range(20, 28)):
-        hashing, times = 2**bits / rate, list[float]()
-        if hashing > 0.015:
-            break
-        while len(times) < min(1000, 3 / hashing):
-            root, started = os.urandom(32), time.perf_counter()
-            nano.generate(root, 2**64 - 2 ** (64 - bits), device=device, threads=1)
-            times.append(time.perf_counter() - started)
-        error = statistics.stdev(times) / len(times) ** 0.5
-        note = f"± {error * 1e3:.2g}; hashing alone {hashing * 1e3:.3g} ms"
-        yield Figure(f"nano.generate of 2^{bits} hashes, mean", statistics.mean(times) * 1e3, "ms", note)
+def _work(generate, device, bits):
+    return generate(os.urandom(32), threshold(bits), device=device, threads=1)
 
 
-def _cold(folder: str) -> dict[str, str]:
-    """Neither our cache nor a driver's has anything."""
-    return os.environ | dict.fromkeys(("POWSMITH_CACHE", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"), folder)
+def works(device: str) -> Iterator[Figure]:
+    for generate in nano.generate, nano.generate_async:
+        solve, plain = partial(_work, generate, device), rate(device, sample("nano"))
+        yield from sweep(generate.__name__, solve, WORK_BITS, plain, partial(hashes, device))
 
 
-def _process(environment: dict[str, str], *options: str, cores: int | None = None) -> float:
-    def confine() -> None:
-        if cores and hasattr(os, "sched_setaffinity"):
-            os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-
-    command, started = (
-        [sys.executable, "-m", "powsmith", "nano", "work", _ROOT, *options],
-        time.perf_counter(),
-    )
-    subprocess.run(command, env=environment, check=True, capture_output=True, preexec_fn=cores and confine)
-    return time.perf_counter() - started
+def _challenge() -> Prefix:
+    return Prefix(os.urandom(16).hex().encode())
 
 
-def _processes(device: str) -> Iterator[Figure]:
-    options = ["--device", device, *(["-d", "receive"] if device == "cpu" else [])]
-    cold = []
-    for _ in range(3):
+def _goal(bits: int) -> salts.Goal:
+    return salts.create2(init_code_hash=bytes(32), starts_with="c" * (bits // 4))
+
+
+def solutions(device: str) -> Iterator[Figure]:
+    on = {"device": device, "threads": 1}
+    # A job for the plain rate, the difficulties, and the call. A header's nonces may all fail past 28 bits.
+    ways = {
+        "grind": (sample("sha256d"), range(4, 29, 2), lambda bits: grind(header(bits), **on)),
+        "Prefix.solve": (_challenge().job(60), range(4, 40, 2), lambda bits: _challenge().solve(bits, **on)),
+        "Prefix.solve, lowest": (
+            _challenge().job(60),
+            range(4, 40, 2),
+            lambda bits: _challenge().solve(bits, lowest=True, **on),
+        ),
+        "salt, find": (_goal(48).job(), range(4, 40, 4), lambda bits: _goal(bits).find(**on)),
+        "salt, find_async": (_goal(48).job(), range(4, 40, 4), lambda bits: _goal(bits).find_async(**on)),
+        "grind, scrypt": (
+            sample("scrypt"),
+            range(2, 29, 2),
+            lambda bits: grind(header(bits), "scrypt", **on),
+        ),
+    }
+    for name, (job, difficulties, solve) in ways.items():
+        plain = rate(device, job)
+        for bits in difficulties:  # A difficulty may have a kernel of its own.
+            if 2**bits < plain / 10:
+                times_of(partial(solve, bits), 0)
+        yield from sweep(name, solve, difficulties, plain, partial(hashes, device))
+
+
+def _in_one_call(device: str, bits: int, count: int, _: int) -> None:
+    roots = (os.urandom(32) for _ in range(count))
+    list(nano.generate_many(roots, threshold(bits), device=device, threads=1))
+
+
+def _on_threads(device: str, bits: int, count: int, callers: int) -> None:
+    def caller(_: int) -> None:
+        for _ in range(count // callers):
+            _work(nano.generate, device, bits)
+
+    with ThreadPoolExecutor(callers) as pool:
+        list(pool.map(caller, range(callers)))
+
+
+def _in_tasks(device: str, bits: int, count: int, callers: int) -> None:
+    async def caller() -> None:
+        for _ in range(count // callers):
+            await _work(nano.generate_async, device, bits)
+
+    async def main() -> None:
+        await asyncio.gather(*(caller() for _ in range(callers)))
+
+    asyncio.run(main())
+
+
+def batches(device: str) -> Iterator[Figure]:
+    """Many works at once, beside the hashing and the fixed cost of as many blocking calls."""
+    plain = rate(device, sample("nano"))
+    fixed = statistics.mean(times_of(partial(_work, nano.generate, device, 3), 0.1))
+    ways = {
+        "generate_many": (_in_one_call, 1),
+        "4 threads": (_on_threads, 4),
+        "64 threads": (_on_threads, 64),
+        "4 tasks": (_in_tasks, 4),
+        "64 tasks": (_in_tasks, 64),
+        "512 tasks": (_in_tasks, 512),
+    }
+    for bits in range(3, round(math.log2(plain / 500)), 4):
+        count = 512 * math.ceil(0.1 / (fixed + 2**bits / plain) / 512)
+        for name, (way, callers) in ways.items():
+            before = hashes(device)
+            each = seconds_of(partial(way, device, bits, count, callers)) / count
+            ideal = fixed + needed(2**bits, hashes(device) - before, count) / plain
+            yield Figure(f"{name}, 2^{bits}", 1 / each, "/s", f"{count:,} works", each / ideal)
+
+
+def ramp(device: str) -> Iterator[Figure]:
+    for name in "sha256d+roll", "nano", "create2":
+        full = plain_rate(name, device)
         with tempfile.TemporaryDirectory() as folder:
-            cold.append(_process(_cold(folder), *options))
-    yield Figure("nano work, whole process, cache empty", statistics.median(cold), "s", "median of 3")
-    warm = [_process(dict(os.environ), *options) for _ in range(5)]
-    yield Figure("nano work, whole process, warm", statistics.median(warm), "s", "median of 5")
-    if device != "cpu":
-        usual = [_process(dict(os.environ), cores=2) for _ in range(5)]
-        yield Figure(
-            "The same with default devices and two cores", statistics.median(usual), "s", "median of 5"
-        )
-
-
-def _ramp(device: str) -> Iterator[Figure]:
-    with Engine(device, threads=1) as engine:
-        [full] = rates(engine, algorithms.sample("sha256d+roll"), 0.5).values()
-    with tempfile.TemporaryDirectory() as folder:
-        started = time.time()
-        command = [sys.executable, "-c", _RAMP, device, str(started + 6)]
-        lines = subprocess.run(command, env=_cold(folder), capture_output=True, text=True).stdout.splitlines()
-    samples = [(float(at) - started, int(hashes)) for at, hashes in map(str.split, lines)]
-    shares = [
-        (a[0], (b[1] - a[1]) / (b[0] - a[0]) / full) for a, b in zip(samples, samples[5:], strict=False)
-    ]
-    reached = next((at for at, share in shares if share >= 0.9), float("inf"))
-    later = [share for at, share in shares if at >= reached] or [0]
-    note = f"then {statistics.mean(later):.0%} on average while it is tuned, and {min(later):.0%} at worst"
-    yield Figure("From the start to 90% of the full rate, cache empty", reached, "s", note)
+            started = time.time()
+            command = [sys.executable, "-c", _RAMP, device, name, str(started + 6)]
+            lines = subprocess.check_output(command, env=empty_caches(folder), text=True).splitlines()
+        samples = [(float(at) - started, int(done)) for at, done in map(str.split, lines)]
+        windows = zip(samples, samples[5:], strict=False)
+        shares = [(at, (later - done) / (end - at) / full) for (at, done), (end, later) in windows]
+        reached = next((at for at, share in shares if share >= 0.9), math.inf)
+        end, done = samples[-1]
+        note = f"the first {end:.0f} s fall {end - done / full:.2f} s of hashing short"
+        yield Figure(f"{name}: to 90% of the full rate, cache empty", reached, "s", note)
 
 
 def run(device: str) -> Iterator[Figure]:
-    yield from _difficulties(device)
-    yield from _processes(device)
-    yield from _ramp(device)
+    for part in works, solutions, batches, ramp:
+        yield from part(device)

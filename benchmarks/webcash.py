@@ -1,6 +1,5 @@
 """Webcash mining against a loopback server that keeps up, and a wallet of 10,000 coins."""
 
-import json
 import math
 import tempfile
 import time
@@ -9,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from benchmarks import Figure
+from benchmarks._timing import one_thread, plain_rate
 from tests import support
 from tests.webcash.server import Server, derived, sha256
 from tests.webcash.support import MASTER, Mining, balance, webcash, write_wallet
@@ -19,18 +19,16 @@ COINS_A_SECOND = 2  # The public server takes one report in about six seconds.
 
 
 def run(device: str) -> Iterator[Figure]:
-    bench = support.run("bench", "webcash", "--json", "--device", device, "--seconds", 3)
-    bench.check_returncode()
-    bare = sum(row["hashes_per_second"] for row in json.loads(bench.stdout))
+    bare = plain_rate("webcash", device)
     yield Figure("webcash bench", bare, "H/s")
     bits = round(math.log2(bare / COINS_A_SECOND))
-    for coins in (0, COINS):
+    for coins in COINS, 0:
         with tempfile.TemporaryDirectory() as folder, Server(bits) as server:
             wallet = _wallet(Path(folder), server, coins)
             rate, mined = _mine(server, wallet, device)
             name = f"webcash mine, wallet of {coins:,} coins"
             yield Figure(name, rate, "H/s", f"{mined} coins at {bits} bits in {SECONDS} s")
-            yield Figure(f"{name}, share of bench", 100 * rate / bare, "%")
+            yield Figure(f"{name}, share of bench", 100 * rate / bare, "%", slower=bare / rate)
             if coins:
                 yield from _upkeep(server, wallet)
 
@@ -49,7 +47,7 @@ def _wallet(folder: Path, server: Server, coins: int) -> Path:
 
 
 def _mine(server: Server, wallet: Path, device: str) -> tuple[float, int]:
-    with Mining(server, wallet, "--device", device, "--metrics", 0) as miner:
+    with Mining(server, wallet, *one_thread(device), "--metrics", 0) as miner:
 
         def progress() -> tuple[float, int, float]:
             metrics = miner.metrics()
