@@ -44,8 +44,9 @@ def hashes(device: str) -> int:
 
 def in_turns(device: str, jobs: dict[str, Job], turns: int = 2) -> Iterator[Figure]:
     """Each job's rate beside the first's. The best turn counts, so that a busy moment harms neither."""
-    first = next(iter(jobs.values()))
-    for name, job in jobs.items():
+    (name, first), *others = jobs.items()
+    yield Figure(name, rate(device, first), "H/s", "the plain rate")
+    for name, job in others:
         pairs = [(rate(device, job, 0.1), rate(device, first, 0.1)) for _ in range(turns)]
         own, plain = map(max, zip(*pairs, strict=True))
         yield Figure(name, own, "H/s", f"{own / plain:.0%} of the plain rate", plain / own)
