@@ -64,6 +64,9 @@ def _for_any_format(kernel: _Kernel) -> str:
         (r"^\t\.section\t\.rodata.*", "\tCONSTANTS"),
         (r"^\t\.globl\tsearch$", f"\t.globl\t{symbol}\n\tHIDDEN({symbol})"),
         (r"^search:", f"{symbol}:"),
+        # Loops start on a cache line. Otherwise the rate depends on where the user's linker puts the kernel:
+        # by a quarter, for a loop that only just fits the cache of decoded instructions.
+        (r"^\t\.p2align\t4$", "\t.p2align\t6"),
         (r"(adrp\t\w+, )(\.L\w+)", r"\1PAGE_OF(\2)"),
         (r":lo12:(\.L\w+)", r"WITHIN_PAGE(\1)"),
         (r"\.L(\w+)", rf"LABEL({own}_\1)"),
