@@ -81,10 +81,24 @@ def test_on_every_device(target, hash):
         assert_exact(engines(), hash, 133, 300, "decimal", 15)
 
 
-@pytest.mark.parametrize(("encoding", "size"), [("decimal", 15), ("little", 6)])
-def test_a_raw_jobs_puzzle_serves_any_data_of_its_lengths(cpu, encoding, size):
-    shape = Prefix(bytes(70), bytes(3), encoding=encoding, size=size)
-    like, prefix, suffix = shape.raw_job(2), text(70, 1), text(3, 2)
+@pytest.mark.parametrize("hash", ["sha256", "sha1"])
+def test_raw_jobs_at_the_edges_of_their_loops(hash):
+    """Five whole blocks make a loop. The nonce leaves the suffix at each place within a word."""
+    cases = [(319, 0, 1), (320, 382, 2), (383, 383, 3), (49, 320, 15), (60, 367, 16), (0, 2048, 9)]
+    for before, after, size in cases:
+        prefix, suffix = text(before, 1), text(after, 2)
+        shape = Prefix(prefix, suffix, hash=hash, size=size)
+        message = b"%b%d%b" % (prefix, shape.first, suffix)
+        assert shape.raw_job(0).interpreted(0, 0) == hashlib.new(hash, message).digest()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "size", "before", "after"),
+    [("decimal", 15, 70, 3), ("little", 6, 70, 3), ("big", 7, 999, 1049)],
+)
+def test_a_raw_jobs_puzzle_serves_any_data_of_its_lengths(cpu, encoding, size, before, after):
+    shape = Prefix(bytes(before), bytes(after), encoding=encoding, size=size)
+    like, prefix, suffix = shape.raw_job(2), text(before, 1), text(after, 2)
     job = Job(like.puzzle, prefix + suffix, like.target, rows=like.rows)
     numbers = [shape.first + row * job.puzzle.nonces + nonce for row in (7, 8) for nonce in range(99)]
     found = cpu.scan(job, rows=range(7, 9), nonces=range(99)).wait()

@@ -1,11 +1,12 @@
 """The web export: a search through it gives exactly the attempts that an oracle says solve."""
 
+import hashlib
 from base64 import b64encode
 from functools import cache, partial
 
 import pytest
 
-from powsmith.api import AtLeast, Mask, Prefix, Ranges, ZeroBytes, export
+from powsmith.api import AtLeast, Mask, Prefix, Ranges, ZeroBytes, export, sha256
 from tests.devices import oracles
 from tests.support import program, run
 from tests.web import puzzles
@@ -19,6 +20,7 @@ EXPORTS = {
     "bare": (puzzles.QUARRY, None),
     "sponge": (puzzles.SPONGE, None),
     "challenge": (puzzles.CHALLENGE, None),
+    "long": (Prefix(bytes(1001), bytes(1047)), None),
     "reckless": (puzzles.RECKLESS, None),
     "mask": (puzzles.QUARRY_JOB, Mask(NIBBLES, bytes(11))),
     "score": (puzzles.QUARRY_JOB, ZeroBytes(1)),
@@ -135,6 +137,13 @@ def test_a_prefix_counts_in_whole_numbers(anywhere):
         attempts = [(0, number, puzzles.challenge(number)) for number in numbers]
         where = {"start": numbers.start, "count": len(numbers)}
         check_battery(partial(anywhere, "challenge"), BEFORE + AFTER, attempts, where)
+
+
+def test_the_longest_prefix_and_suffix(anywhere):
+    before, after, numbers = TABLE[:1001], TABLE[-1047:], range(10**14, 10**14 + 99)
+    attempts = [(0, n, hashlib.sha256(b"%s%d%s" % (before, n, after)).digest()) for n in numbers]
+    where = {"start": numbers.start, "count": len(numbers)}
+    check_battery(partial(anywhere, "long"), before + after, attempts, where)
 
 
 def test_conditions(anywhere):
@@ -277,7 +286,7 @@ def test_the_command(tmp_path, exported):
 
 def test_a_kernel_too_long_for_a_browser_is_refused(tmp_path):
     with pytest.raises(ValueError, match="shorten its prefix"):
-        export(Prefix(bytes(1400)), tmp_path / "out", "web")
+        export(Prefix(bytes(1400), hash=lambda message: sha256(message)), tmp_path / "out", "web")
     assert not (tmp_path / "out").exists()
 
 

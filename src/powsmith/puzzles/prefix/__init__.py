@@ -2,7 +2,7 @@
 
 `challenge` is what users see. `order` says which nonces to try first, `counter` turns them into rows and
 lanes, and `layout` the message into a job. `chains` and `tree` know each hash block by block, so that no
-kernel depends on the message's length.
+kernel depends on the message's length. `raw` is the layout for an export, and for a hash of the user's.
 """
 
 from powsmith.puzzles.prefix.challenge import USUAL_NONCES, Answer, Part, Prefix

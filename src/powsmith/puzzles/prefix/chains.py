@@ -143,8 +143,8 @@ def cut(data: bytes, size: int) -> list[bytes]:
     return [data[start : start + size] for start in range(0, len(data), size)]
 
 
-class _Sha(Chain):
-    """A prepared record is the block's schedule, with the constants added."""
+class Sha(Chain):
+    """SHA-1 and SHA-256. A prepared record is the block's schedule, with the constants added."""
 
     order: Order = "big"
     least_padding = 9
@@ -152,8 +152,11 @@ class _Sha(Chain):
     @abstractmethod
     def schedule(self, block: list[Word]) -> list[Word]: ...
 
+    def padding(self, size: int, absorbed: int = 0) -> Bytes:
+        return sha256.padding(size, absorbed)
+
     def records(self, rest: bytes, absorbed: int) -> list[bytes]:
-        return cut(rest + bytes(sha256.padding(len(rest), absorbed)), self.block)
+        return cut(rest + bytes(self.padding(len(rest), absorbed)), self.block)
 
     def prepared(self, records: list[bytes]) -> bytes:
         if len(records) < MANY:
@@ -167,11 +170,11 @@ class _Sha(Chain):
 
 
 @cache
-def _schedule_ints(chain: _Sha) -> Callable[..., list[int]]:
+def _schedule_ints(chain: Sha) -> Callable[..., list[int]]:
     return on_ints(chain.schedule, 16, 32)
 
 
-class Sha1(_Sha):
+class Sha1(Sha):
     initial, prepared_size = sha1.IV, 4 * 80
 
     def traced(self, message: Bytes) -> Bytes:
@@ -190,7 +193,7 @@ class Sha1(_Sha):
         return sha1.compress(state, read(0, self.prepared_size).words(32, "little"))
 
 
-class Sha256(_Sha):
+class Sha256(Sha):
     initial, prepared_size = sha256.IV, 4 * 64
 
     def traced(self, message: Bytes) -> Bytes:
@@ -251,7 +254,10 @@ class Blake2b(Chain):
 class Keccak(Chain):
     """With the original padding."""
 
-    bits, least_padding, initial, padding = 64, 1, (0,) * 25, 0x01
+    bits = 64
+    least_padding = 1
+    initial = (0,) * 25
+    padding = 0x01
 
     @property
     def block(self) -> int:  # type: ignore[override]

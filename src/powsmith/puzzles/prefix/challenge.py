@@ -7,12 +7,14 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from powsmith.puzzles.base import Job, Puzzle, Solution
+from powsmith.puzzles.prefix.chains import Chain, Sha
 from powsmith.puzzles.prefix.counter import IN_A_WORD, Counter, Encoding, Growing, numbers_of, overlap
 from powsmith.puzzles.prefix.goals import Goal, target
-from powsmith.puzzles.prefix.layout import Chained, Function, Raw
+from powsmith.puzzles.prefix.layout import Chained
 from powsmith.puzzles.prefix.midstate import Run
 from powsmith.puzzles.prefix.names import HASHES, chain_of, digest_size_of, name_of
 from powsmith.puzzles.prefix.order import counters, runs
+from powsmith.puzzles.prefix.raw import Function, Raw
 
 MOST_DIGITS = 40
 USUAL_NONCES = range(1 << 53)  # JavaScript reads these exactly.
@@ -70,13 +72,14 @@ class Prefix:
         self.nonces = self._valid if sized or nonces is not None else USUAL_NONCES
 
         self._layout: Chained | Raw
+        self._chain: Chain | None = None
         self._function: Function
         self._check: Callable[[bytes], bytes] | None
         name = name_of(hash)
         if name:
             if check:
                 raise ValueError(f"{name} has its check already: give one only with a hash of your own")
-            chain = chain_of(name, digest_size)
+            self._chain = chain = chain_of(name, digest_size)
             self.digest_size, self._function, self._check = chain.digest_size, chain.traced, chain.digest
             self._name, self._layout = name, Chained(name, chain, self.prefix, self.suffix, self._run)
         elif callable(hash):
@@ -88,7 +91,8 @@ class Prefix:
         self._whole = Counter.whole(encoding, self.size, self._layout.beyond(self.size))
 
     def _raw(self) -> Raw:
-        return Raw(self._name, self._function, self.digest_size, self.prefix, self.suffix)
+        hash = self._chain if isinstance(self._chain, Sha) else self._function
+        return Raw(self._name, hash, self.digest_size, self.prefix, self.suffix)
 
     # One message. None of these loads a back end.
 
@@ -173,10 +177,10 @@ class Prefix:
         If `ascending`, each part's numbers are above the earlier parts', and few enough to be searched whole.
         """
         expected = self.expected(goal)
-        decimal = self.encoding == "decimal"
-        ordered = (
-            counters(self._layout, self.nonces, expected, ascending) if decimal else [(self._whole, None)]
-        )
+        if self.encoding == "decimal":
+            ordered = counters(self._layout, self.nonces, expected, ascending)
+        else:
+            ordered = [(self._whole, None)]
         for counter, growing in ordered:
             numbers = overlap(self.nonces, numbers_of(self.encoding, counter.size))
             areas = map(counter.cover, runs(numbers, expected) if ascending else [numbers])

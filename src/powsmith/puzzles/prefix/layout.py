@@ -1,15 +1,11 @@
-"""A message around a nonce, as a puzzle and its job's data. There are two layouts.
+"""A message around a nonce, as a puzzle and its job's data, for a hash that is known block by block.
 
-`Chained`: the blocks before the nonce become a midstate on the host. The one or two that hold it are
-unrolled. Those after it are a counted loop. So a kernel depends on no length: only on the nonce's form, its
-place in a block, and whether more blocks follow.
-
-`Raw`: the data are the prefix and the suffix as they are. It serves any hash and needs no host, but every
-block is unrolled, and each pair of lengths has a kernel of its own.
+The blocks before the nonce become a midstate on the host. The one or two that hold it are unrolled. Those
+after it are a counted loop. So a kernel depends on no length: only on the nonce's form, its place in a block,
+and whether more blocks follow.
 """
 
 import struct
-from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -22,7 +18,6 @@ from powsmith.puzzles.prefix.counter import GROWING_DIGITS, Counter, Growing
 from powsmith.puzzles.prefix.midstate import Run, midstate
 from powsmith.text import show_size
 
-MOST_RAW_BYTES = 2048  # Compiling takes time for each block.
 MOST_FURTHER = 1 << 17  # Blocks after the nonce. A device cannot pause within one attempt.
 BRIEF_DIGITS = 8  # Fewer are all tried in less time than a kernel of their own takes to compile.
 
@@ -129,48 +124,3 @@ class Chained:
         ]
         shape = _Shape(self._name, chain, growing or counter, self._offset, held, goes_on)
         return _chained_puzzle(shape), b"".join(data)
-
-
-Function = Callable[[Bytes], Bytes]
-
-
-def _raw_hash(function: Function, counter: Counter, before: int, attempt: Attempt) -> Bytes:
-    return function(attempt.data[:before] + counter.traced(attempt) + attempt.data[before:])
-
-
-@lru_cache(maxsize=1024)
-def _raw_puzzle(
-    name: str, function: Function, digest_size: int, counter: Counter, before: int, after: int
-) -> Puzzle:
-    return Puzzle(
-        f"prefix-{name}",
-        partial(_raw_hash, function, counter, before),
-        data_size=before + after,
-        digest_size=digest_size,
-        nonces=counter.rows_and_nonces[1],
-    )
-
-
-class Raw:
-    def __init__(self, name: str, function: Function, digest_size: int, prefix: bytes, suffix: bytes) -> None:
-        if len(prefix) + len(suffix) > MOST_RAW_BYTES:
-            raise ValueError(
-                f"a raw job, or one with a hash of your own, is compiled for its lengths: the prefix and "
-                f"the suffix may have {MOST_RAW_BYTES} bytes together, not {len(prefix) + len(suffix)}"
-            )
-        self._puzzle = partial(_raw_puzzle, name, function, digest_size)
-        self._prefix, self._suffix = prefix, suffix
-
-    def beyond(self, size: int) -> int:
-        return 0
-
-    def blocks(self, size: int) -> int:
-        """The hash's blocks are not known, but a shorter nonce never takes more of them."""
-        return size
-
-    def growing(self, size: int) -> None:
-        return None
-
-    def laid_out(self, counter: Counter, origin: int, growing: Growing | None) -> tuple[Puzzle, bytes]:
-        before = self._prefix + counter.encoded(origin)[: counter.lead]
-        return self._puzzle(counter, len(before), len(self._suffix)), before + self._suffix

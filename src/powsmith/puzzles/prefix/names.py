@@ -11,7 +11,7 @@ from powsmith.hashes.keccak import keccak256, keccak512, sha3_256
 from powsmith.hashes.sha1 import sha1
 from powsmith.hashes.sha256 import sha256
 from powsmith.puzzles.prefix.chains import Blake2b, Chain, Keccak, Sha1, Sha3, Sha256
-from powsmith.puzzles.prefix.layout import Function
+from powsmith.puzzles.prefix.raw import Function
 from powsmith.puzzles.prefix.tree import Blake3
 
 

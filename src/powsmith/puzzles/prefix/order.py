@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from powsmith.puzzles.prefix.counter import Counter, Growing, numbers_of, overlap
-from powsmith.puzzles.prefix.layout import BRIEF_DIGITS, Chained, Raw
+from powsmith.puzzles.prefix.layout import BRIEF_DIGITS, Chained
+from powsmith.puzzles.prefix.raw import Raw
 
 _AMPLE = 8  # So many times the expected work holds no solution once in 3,000 tries.
 _RUNS = 8  # In which the expected work is searched for the lowest. Half of the last one is wasted.
