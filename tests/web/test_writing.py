@@ -45,6 +45,13 @@ def test_an_upgrade_replaces_its_own_files_and_keeps_the_rest(tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+def test_files_stay_ours_through_an_export_that_lacks_them(tmp_path):
+    update(tmp_path, OLD)
+    update(tmp_path, {"other.c": "five\n"})
+    update(tmp_path, NEW)
+    assert {name: (tmp_path / name).read_text() for name in NEW} == NEW
+
+
 def test_an_edited_file_stops_everything(tmp_path):
     update(tmp_path, OLD)
     (tmp_path / "lib" / "b.js").write_text("two, improved\n")

@@ -45,7 +45,8 @@ def update(directory: Path, files: Mapping[str, str]) -> list[Path]:
     """Nothing is written unless every file in the way is one that was written here and not edited since."""
     shown, record = printable(str(directory)), directory / CHECKSUMS
     entries = [_entry(name, text) for name, text in files.items()]
-    ours = {*entries, *(_text(record).splitlines() if record.is_file() else ())}
+    earlier = _text(record).splitlines() if record.is_file() else []
+    ours = {*entries, *earlier}
 
     for parent in sorted({parent for name in files for parent in (directory / name).parents}):
         if os.path.lexists(parent) and not parent.is_dir():
@@ -66,6 +67,8 @@ def update(directory: Path, files: Mapping[str, str]) -> list[Path]:
         _replace(record, "")
     for name, text in files.items():
         _replace(directory / name, text)
+    # An earlier export's other files stay, and a later one may have to replace them.
+    others = [entry for entry in earlier if (name := entry.partition("  ")[2]) and name not in files]
     # Last, so that after an interruption each file is still known: by the old list, or as the new text.
-    _replace(record, "\n".join(entries) + "\n")
+    _replace(record, "\n".join(entries + others) + "\n")
     return [directory / name for name in files]

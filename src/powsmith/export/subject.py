@@ -58,7 +58,8 @@ class Subject:
             )
 
         # Typical data, the rows that `scan` covers, and the condition. Only the last is compiled in.
-        rows = like.rows if algorithm.like or not algorithm.own else 1
+        is_bare_puzzle = algorithm.own and not algorithm.like
+        rows = 1 if is_bare_puzzle else like.rows
         target = condition or (like.target if algorithm.own else 0)
         self.job = Job(puzzle, like.data, target, rows=rows, table=like.row_data(0, rows))
         self.has_rows = puzzle.trace(self.job.test.kind).has_rows  # The trace also refuses a wrong puzzle.
@@ -67,16 +68,13 @@ class Subject:
         self.named = name is not None
         self.name = name or _identifier(puzzle.name)  # Fit for C and for JavaScript.
 
-        prefix = algorithm.prefix
-        self.most_rows = rows if prefix else 1 << 32
-        self.data_meaning = (
-            "the puzzle's data" if algorithm.own else _DATA.get(puzzle.name, "as `scan` takes")
-        )
-        self.data_sizes = range(puzzle.data_size, len(like.data) + 1, len(like.data) - puzzle.data_size or 1)
-        if prefix:
-            self.data_meaning = f"a prefix of {len(prefix.prefix)} and then a suffix of {len(prefix.suffix)}"
-        elif reads_further(puzzle):
+        self.most_rows = rows if algorithm.prefix else 1 << 32
+        self.data_meaning = _data_meaning(algorithm, puzzle.name)
+        if reads_further(puzzle):
             self.data_sizes = range(puzzle.data_size, MOST_DATA + 1, 64 if is_webcash else 1)
+        else:  # A header may come with its nonce, which the hash does not read.
+            unread = len(like.data) - puzzle.data_size
+            self.data_sizes = range(puzzle.data_size, len(like.data) + 1, unread or 1)
 
     def searching(self, target: Target) -> Recipe:
         return Recipe(self.puzzle, self.job.test.kind, target)
@@ -93,6 +91,12 @@ class Subject:
         return area.slice(job, test.data), [k for k, digest in enumerate(digests) if test.holds(digest)]
 
 
+def _data_meaning(algorithm: Algorithm, name: str) -> str:
+    if prefix := algorithm.prefix:
+        return f"a prefix of {len(prefix.prefix)} and then a suffix of {len(prefix.suffix)}"
+    return "the puzzle's data" if algorithm.own else _DATA.get(name, "as `scan` takes")
+
+
 def _identifier(name: str) -> str:
     plain = re.sub(r"[^a-z0-9]+", "_", str(name).lower()).strip("_")[:32]
     return plain if plain[:1].isalpha() else f"pow_{plain}".rstrip("_")
@@ -107,14 +111,12 @@ def _setting(job: Job) -> Setting:
         """Only a criterion knows its layout, so invert each byte and see which of its data follows."""
         base, places = condition(plain).fitted(size, puzzle.order).data, []
         for k, byte in enumerate(plain):
-            data = (
-                condition(plain[:k] + bytes([byte ^ 0xFF]) + plain[k + 1 :]).fitted(size, puzzle.order).data
-            )
+            inverted = plain[:k] + bytes([byte ^ 0xFF]) + plain[k + 1 :]
+            data = condition(inverted).fitted(size, puzzle.order).data
             [place] = (place for place in range(len(base)) if data[place] != base[place])
             places.append(place)
-        return Setting(
-            meaning, places, [base[place] ^ byte for place, byte in zip(places, plain, strict=True)]
-        )
+        flips = [base[place] ^ byte for place, byte in zip(places, plain, strict=True)]
+        return Setting(meaning, places, flips)
 
     if isinstance(target, AtMost | AtLeast):
         bound, side = type(target), "least" if isinstance(target, AtLeast) else "most"
