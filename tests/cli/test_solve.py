@@ -81,6 +81,7 @@ def test_help_names_every_hash():
         ([], 2, "give one of --bits"),
         (["--bits", 1, "--target", "1"], 2, "give one of --bits"),
         (["--bits", 257], 2, "0 to 256"),
+        (["--target", "0000ffff"], 2, "8 of the digest's 64 hex digits"),
         (["--starts-with", "xyz"], 2, "not hex"),
         (["--starts-with", ""], 2, "1 to 64 hex digits"),
         (["--bits", 1, "--hash", "md5"], 2, "unknown hash 'md5': use sha256"),

@@ -36,12 +36,27 @@ def test_code_from_a_file_and_from_stdin(tmp_path):
             "--hook-flags",
             "beforeSwap",
             "--hook-flags",
-            "40",
+            "0x40",
             "--json",
             stdin=artifact,
         )
         assert (done.returncode, done.stderr) == (0, "")
         assert_found(*finds(done.stdout), "(?i).*[048c]0c0")
+
+
+def test_code_as_tools_print_it(command):
+    remix = {"abi": [], "data": {"bytecode": {"object": CODE[2:], "linkReferences": {}}}}
+    expected = oracle.create2(bytes(32)).hex()
+    for code in f'"{CODE}"\r', f" {CODE[2:6]}\n{CODE[6:]}", json.dumps(remix, indent=2):
+        assert command("salt", "create2", "-i", code, "--salt", "00" * 32).stdout.lower() == f"0x{expected}\n"
+
+
+def test_hook_flags_as_solidity_writes_them(command, caplog):
+    flags = "uint160(Hooks.BEFORE_SWAP_FLAG | Hooks.AFTER_SWAP_FLAG);"
+    assert_found(*finds(command(*CREATE2, "--hook-flags", flags, "--json").stdout), "(?i).*[048c]0c0")
+    assert not caplog.text
+    assert_found(*finds(command(*CREATE2, "--hook-flags", "192", "--json").stdout), "(?i).*[048c]192")
+    assert "if 192 is decimal, write 0xc0" in caplog.text
 
 
 def test_output_is_appended_after_an_unfinished_line(command, tmp_path):
@@ -141,6 +156,7 @@ def test_solana(command):
         ([*CREATE2, "-s", "1", "--output", "."], "plain file"),
         (["salt", "create2", "-s", "1", "-i", "out/Absent.json"], "cannot read the init code from out"),
         (["salt", "create2", "-s", "1", "-i", "0x60zz"], "init code is not hex"),
+        (["salt", "create2", "-s", "1", "-i", "60" * 2000 + "zz"], "init code is not hex"),
         (["salt", "createx", "-s", "1", "-i", ""], "init code is empty"),
         (["salt", "solana", "--base", oracle.BASE, "--owner", oracle.OWNER], "say what"),
         (["hash", "create2", "00"], "84 bytes, not 1"),

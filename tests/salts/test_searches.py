@@ -53,6 +53,7 @@ def test_patterns(pattern, regex, expected):
         ({"starts_with": "coffee"}, "prefix cannot occur.*not 'o'"),
         ({"starts_with": ""}, "1 to 40 digits, not 0"),
         ({"ends_with": "0" * 41}, "1 to 40 digits, not 41"),
+        ({"matching": "0xdead" + "X" * 34}, "all 40, with X for any, not 38"),
         ({"matching": "dead"}, "all 40, with X for any"),
         ({"starts_with": "0001", "leading_zeros": 2}, "prefix and the leading zeros contradict.*digit 4 "),
         ({"ends_with": "1", "hook_flags": "beforeSwap"}, "suffix and the hook flags contradict"),

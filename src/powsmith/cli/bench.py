@@ -41,7 +41,9 @@ def bench(
         for where, rate in measured.items():
             results.append({"algorithm": name, "device": where, "hashes_per_second": rate})
             if not as_json:
-                note = f"  {show_duration(send / rate)} for a send, on average" * (job.puzzle.name == "nano")
-                print(f"{name:15} {where:10}{show_rate(rate):>11}{note}", flush=True)
+                line = f"{name:15} {where:10}{show_rate(rate):>11}"
+                if job.puzzle.name == "nano":
+                    line += f"  {show_duration(send / rate)} for a send, on average"
+                print(line, flush=True)
     if as_json:
         print(json.dumps(results, indent=2))

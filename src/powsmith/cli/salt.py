@@ -1,12 +1,14 @@
 """`powsmith salt`: a command for each way of making an address."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from powsmith.cli.options import open_engine, option, print_json
+from powsmith.cli.progress import ticking
 from powsmith.cli.salt_options import CONTRACT, PATTERN, CastDisplay, Code, Pattern, Run, with_groups
 from powsmith.errors import PowsmithError
 
@@ -42,7 +44,7 @@ def _search(
     with open_engine(run.device, run.threads or None) as engine:
         stream = goal.stream(count, best=best, timeout=run.time_limit, seed=seed, device=engine)
         progress = Progress(engine, stream.expected, None if best else count)
-        with progress.showing(run.quiet):
+        with nullcontext() if run.quiet else ticking(engine, progress.tick):
             for found in stream:
                 record(found._asdict())
                 progress.note(found[0], stream.expected)

@@ -12,6 +12,16 @@ from powsmith.cli.options import DEVICES, Devices, Json, duration, option
 from powsmith.text import hex_number
 
 CONTRACT, PATTERN, SEARCH = "The contract", "The address (it must meet all that are given)", "The search"
+# What is meant as the code itself, even if it has a mistake.
+_NO_PATH = re.compile(
+    r"""
+      (?: [0-9a-fA-F\s] | __\S{38} )*+  # Hex, perhaps with the placeholders of libraries.
+    | \s*+ 0[xX] [^/\\.]*               # Anything after 0x, but a folder or a file's ending.
+    | \s*+ ["{] .*                      # JSON, as from `jq` without -r.
+    | [^/\\]{256,}                      # Too long for a file's name.
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -61,10 +71,7 @@ class Code(NamedTuple):
             if sys.stdin is None:
                 raise ValueError("standard input is closed")
             return sys.stdin.buffer
-        # Hex, perhaps with the placeholders of libraries. Past 0x it is meant as hex, whatever follows.
-        if self.init_code is None or re.fullmatch(
-            r"\s*+0[xX][^/\\.]*|(?:[0-9a-fA-F\s]|__\S{38})*+", self.init_code
-        ):
+        if self.init_code is None or _NO_PATH.fullmatch(self.init_code):
             return self.init_code
         return Path(self.init_code)
 

@@ -3,12 +3,12 @@
 import json
 import os
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from powsmith.cli.options import print_json
+from powsmith.disk import sync_file, sync_folder
 from powsmith.errors import PowsmithError
 
 Fields = dict[str, str]
@@ -33,7 +33,7 @@ def _append(path: Path, line: bytes) -> None:
                     line = b"\n" + line
             file.write(line)
             file.flush()
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
     except OSError as error:
         raise PowsmithError(f"cannot append to {path}: {error.strerror or error}") from None
 
@@ -43,13 +43,8 @@ def _create(path: Path) -> None:
     if path.exists() and not path.is_file():
         raise ValueError(f"--output needs a plain file, which {path} is not")
     _append(path, b"")
-    if sys.platform != "win32":
-        with suppress(OSError):  # Not every folder can be read, or synced.
-            folder = os.open(path.resolve().parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+    with suppress(OSError):  # Not every folder can be read.
+        sync_folder(path.resolve().parent)
 
 
 @contextmanager

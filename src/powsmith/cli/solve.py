@@ -7,15 +7,16 @@ import typer
 
 from powsmith.cli.options import Devices, Json, Threads, duration, json_number, option, print_json
 from powsmith.cli.progress import watch
-from powsmith.text import hex_bytes, hex_number
+from powsmith.text import hex_bytes, hex_digits, hex_number
 
 if TYPE_CHECKING:
-    from powsmith.puzzles.prefix.layout import Function
+    from powsmith.puzzles.prefix.raw import Function
 
 app = typer.Typer()
 _MESSAGE, _GOAL, _NONCE = "The message", "The digest (give one)", "The nonce"
 _HASHES = ["sha256", "sha1", "sha3-256", "keccak256", "keccak512", "blake2b", "blake3"]
 _MOST_BYTES = 256 << 20
+_HOPELESS_DIGITS = 24
 _EXAMPLES = """
 powsmith solve --prefix d41d8cd9: --suffix :end --bits 24
 powsmith solve --hash sha1 --prefix-file header.bin --starts-with c0ffee --lowest --json
@@ -76,17 +77,31 @@ def solve(
         nonces=range(start, USUAL_NONCES.stop if count is None else start + count),
         digest_size=digest_size,
     )
-    goal: Goal = bits or 0
+    goal: Goal
     if starts_with is not None:
         goal = StartsWith(starts_with)
-    if target is not None:
-        goal = AtMost(hex_number(target, "the target", 8 * challenge.digest_size))
+    elif target is not None:
+        goal = AtMost(_target(target, challenge.digest_size))
+    else:
+        goal = bits or 0
     with shared_engine(device, threads) as engine, watch(engine, challenge.expected(goal)):
         found = challenge.solve(goal, lowest=lowest, timeout=timeout, device=device, threads=threads)
     if as_json:
         print_json({"nonce": json_number(found.nonce, challenge.nonces.stop), "digest": found.digest.hex()})
     else:
         print(found.nonce)
+
+
+def _target(text: str, digest_size: int) -> int:
+    """Digits that are left out are leading zeros. So many that no search could end are a mistake."""
+    target = hex_number(text, "the target", 8 * digest_size)
+    digits, whole = len(hex_digits(text, "the target")), 2 * digest_size
+    if whole - digits >= _HOPELESS_DIGITS:
+        raise ValueError(
+            f"the target has {digits} of the digest's {whole} hex digits, so it is out of reach: "
+            "write all of them, or use --starts-with"
+        )
+    return target
 
 
 def _given(what: str, text: str | None, digits: str | None, path: Path | None) -> bytes:

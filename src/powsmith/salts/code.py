@@ -34,9 +34,9 @@ def _linked(text: str, what: str, libraries: list[str]) -> bytes:
 
 
 def _from_artifact(artifact: Any, what: str) -> _Contract:
-    """Foundry and solc keep the code and its links in an object, and Hardhat keeps them at the top."""
+    """Foundry, solc and Remix keep the code and its links in an object, and Hardhat keeps them at the top."""
     try:
-        bytecode = artifact.get("evm", artifact)["bytecode"]
+        bytecode = (artifact.get("evm") or artifact.get("data") or artifact)["bytecode"]
         holder, text = (artifact, bytecode) if isinstance(bytecode, str) else (bytecode, bytecode["object"])
         libraries = [name for names in holder.get("linkReferences", {}).values() for name in names]
         code = _linked(text, what, libraries)
@@ -51,18 +51,24 @@ def _from_artifact(artifact: Any, what: str) -> _Contract:
         ) from None
 
 
+def _from_text(text: str, what: str) -> _Contract:
+    try:
+        content = json.loads(text) if text.lstrip().startswith(("{", "[", '"')) else text
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{what} is neither hex text nor JSON: {error}") from None
+    if isinstance(content, str):
+        return _Contract(_linked(content, what, []))
+    return _from_artifact(content, what)
+
+
 def _from_stream(stream: BinaryIO, what: str) -> _Contract:
     data = stream.read(_MOST_BYTES + 1)
     if len(data) > _MOST_BYTES:
         raise ValueError(f"{what} is over the limit of {show_size(_MOST_BYTES)}")
     try:
-        text = data.decode(json.detect_encoding(data)).strip()
-        content = json.loads(text) if text.startswith(("{", "[", '"')) else text
-    except (ValueError, RecursionError) as error:
+        contract = _from_text(data.decode(json.detect_encoding(data)), what)
+    except UnicodeDecodeError as error:
         raise ValueError(f"{what} is neither hex text nor JSON: {error}") from None
-    contract = (
-        _Contract(_linked(content, what, [])) if isinstance(content, str) else _from_artifact(content, what)
-    )
     if not contract.code:
         raise ValueError(f"{what} holds no code: it is empty, or of an interface or an abstract contract")
     return contract
@@ -80,7 +86,7 @@ def _contract(source: Code) -> _Contract:
     if isinstance(source, str):
         if not source.strip():
             raise ValueError("the init code is empty")
-        return _Contract(_linked(source, "the init code", []))
+        return _from_text(source, "the init code")
     if isinstance(source, bytes | bytearray):
         return _Contract(bytes(source))
     if not isinstance(source, io.IOBase) or isinstance(source, io.TextIOBase):
@@ -91,7 +97,7 @@ def _contract(source: Code) -> _Contract:
 
 
 def init_code(code: Code, constructor_args: Hex | None = None) -> bytes:
-    """`code` is hex or bytes, or a `Path` or binary file with hex or a Foundry or Hardhat artifact in it.
+    """`code` is bytes; or hex or a compiler's artifact, as text or in a `Path` or a binary file.
 
     `constructor_args` are ABI-encoded, and an artifact whose constructor takes any must have them.
     """

@@ -13,7 +13,15 @@ from powsmith.puzzles.evm import ADDRESS, WORD, Place, keccak
 from powsmith.salts.code import Code, code_hash
 from powsmith.salts.goal import Goal
 from powsmith.salts.patterns import Pattern, read_pattern
-from powsmith.salts.values import Hex, checksummed, read_address, read_bytes, read_number, read_word
+from powsmith.salts.values import (
+    LARGEST_WORD,
+    Hex,
+    checksummed,
+    read_address,
+    read_bytes,
+    read_number,
+    read_word,
+)
 
 DEFAULT_DEPLOYER = "0x4e59b44847b379578588920cA78FbF26c0B4956C"
 _NOBODY = bytes(ADDRESS)
@@ -29,11 +37,14 @@ def _goal(
 ) -> Goal[Found]:
     """Every salt begins with `start`."""
 
+    def started(stem: bytes) -> bytes:
+        return start + stem[len(start) :]
+
     def result(stem: bytes, solution: Solution) -> Found:
-        salt = place.salt(start + stem[len(start) :], solution.nonce)
+        salt = place.salt(started(stem), solution.nonce)
         return Found(checksummed(solution.digest), "0x" + salt.hex())
 
-    return Goal(read_pattern(pattern), lambda stem, target: job(start + stem[len(start) :], target), result)
+    return Goal(read_pattern(pattern), lambda stem, target: job(started(stem), target), result)
 
 
 def _required_hash(code: Code | None, constructor_args: Hex | None, given_hash: Hex | None) -> bytes:
@@ -47,9 +58,9 @@ def _optional(address: Hex | None, what: str) -> bytes:
 
 
 def _chain(chain_id: int | None) -> bytes:
-    return (
-        b"" if chain_id is None else read_number(chain_id, "the chain id", 1, (1 << 256) - 1).to_bytes(WORD)
-    )
+    if chain_id is None:
+        return b""
+    return read_number(chain_id, "the chain id", 1, LARGEST_WORD).to_bytes(WORD)
 
 
 def create2_address(
@@ -117,7 +128,8 @@ def _guard(salt: bytes, caller: bytes, chain: bytes) -> bytes:
         raise ValueError("CreateX refuses this salt: its 21st byte must be 00 or 01")
     if binds_chain and not chain:
         raise ValueError("this salt's 21st byte binds it to one chain: give the chain id")
-    return (b"" if named == _NOBODY else named.rjust(WORD, b"\0")) + (chain if binds_chain else b"")
+    guard = b"" if named == _NOBODY else named.rjust(WORD, b"\0")
+    return guard + chain if binds_chain else guard
 
 
 def createx_address(
@@ -155,10 +167,12 @@ def createx(
     return _goal(pattern, start, _createx.PLACE, lambda stem, target: _createx.job(guard, stem, target, code))
 
 
-def _initializer_hash(initializer: Hex) -> bytes:
+def _read_safe(deployer: Hex, initializer: Hex, chain_id: int | None) -> tuple[bytes, bytes, bytes]:
+    """The factory, the initializer's hash, and the chain as a word or as nothing."""
     if isinstance(initializer, str) and not initializer.strip():
         raise ValueError("the initializer is empty: give the call to `setup`, or 0x for none")
-    return keccak(read_bytes(initializer, "the initializer"))
+    setup = keccak(read_bytes(initializer, "the initializer"))
+    return read_address(deployer, "the factory"), setup, _chain(chain_id)
 
 
 def safe_address(
@@ -175,12 +189,9 @@ def safe_address(
 
     Give `chain_id` only for `createChainSpecificProxyWithNonce`.
     """
-    factory, code = (
-        read_address(deployer, "the factory"),
-        _required_hash(init_code, constructor_args, init_code_hash),
-    )
-    nonce = read_word(salt, "the salt")
-    return checksummed(_safe.address(factory, code, _initializer_hash(initializer), nonce, _chain(chain_id)))
+    code = _required_hash(init_code, constructor_args, init_code_hash)
+    factory, setup, chain = _read_safe(deployer, initializer, chain_id)
+    return checksummed(_safe.address(factory, code, setup, read_word(salt, "the salt"), chain))
 
 
 def safe(
@@ -194,11 +205,8 @@ def safe(
     **pattern: Unpack[Pattern],
 ) -> Goal[Found]:
     """A `saltNonce` for Safe's proxy factory. The arguments are those of `safe_address`."""
-    factory, code = (
-        read_address(deployer, "the factory"),
-        _required_hash(init_code, constructor_args, init_code_hash),
-    )
-    setup, chain = _initializer_hash(initializer), _chain(chain_id)
+    code = _required_hash(init_code, constructor_args, init_code_hash)
+    factory, setup, chain = _read_safe(deployer, initializer, chain_id)
     return _goal(
         pattern, b"", _safe.PLACE, lambda stem, target: _safe.job(factory, code, setup, stem, chain, target)
     )

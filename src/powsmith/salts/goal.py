@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypedDict, 
 from powsmith.errors import NoSolution
 from powsmith.puzzles import Job, Solution
 from powsmith.puzzles.conditions import Condition
-from powsmith.salts.values import read_number
+from powsmith.salts.values import LARGEST_WORD, read_number
 
 if TYPE_CHECKING:
     from powsmith.engine import Engine
@@ -54,7 +54,7 @@ class Goal(Generic[Find]):
         job: Callable[[bytes, Condition], Job],
         result: Callable[[bytes, Solution], Find],
     ) -> None:
-        """Both functions take 32 arbitrary bytes, from which they make the rest of the salt."""
+        """Both functions take a stem: 32 arbitrary bytes, of which they make the salt around its nonce."""
         self._wanted, self._job, self._result = wanted, job, result
 
     @property
@@ -109,8 +109,10 @@ class Stream(Generic[Find]):
         self._wanted = goal._wanted
         self._seeded = seed is not None
         self._stem, self._nonce = bytes(32), 0  # Where the next search starts. A seed of 0 leaves it here.
-        if seed is None or read_number(seed, "the seed", 0, (1 << 256) - 1):
-            self._move_on(os.urandom(32) if seed is None else seed.to_bytes(32))
+        if seed is None:
+            self._move_on(os.urandom(32))
+        elif read_number(seed, "the seed", 0, LARGEST_WORD) != 0:
+            self._move_on(seed.to_bytes(32))
 
     @property
     def expected(self) -> float:
@@ -133,9 +135,8 @@ class Stream(Generic[Find]):
         engine = await asyncio.to_thread(self._engine)  # Importing a back end would hold up the loop.
         with suppress(TimeoutError):
             while self._left:
-                await asyncio.sleep(
-                    0
-                )  # An easy search is done at once, and would never give the loop a turn.
+                # An easy search is done at once, and would never give the loop a turn.
+                await asyncio.sleep(0)
                 job, options = self._next_search()
                 try:
                     async with asyncio.timeout(self._time_left()):
@@ -148,9 +149,9 @@ class Stream(Generic[Find]):
     def _engine(self) -> "Engine":
         from powsmith.engine import Engine, shared_engine
 
-        return (
-            self._device if isinstance(self._device, Engine) else shared_engine(self._device, self._threads)
-        )
+        if isinstance(self._device, Engine):
+            return self._device
+        return shared_engine(self._device, self._threads)
 
     def _time_left(self) -> float | None:
         if self._deadline is None:

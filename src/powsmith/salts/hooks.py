@@ -9,6 +9,8 @@ from powsmith.salts.values import read_number
 
 Flags: TypeAlias = int | str | Iterable[str]
 
+_log = logging.getLogger(__name__)
+
 BITS = 14
 # The constants of Hooks.sol, less their ending `_FLAG`.
 HOOK_FLAGS = {
@@ -39,6 +41,8 @@ def _flag(word: str) -> int:
     if re.fullmatch("(0x)?[0-9a-f]+", word, re.IGNORECASE):
         if int(word, 16) >> BITS:
             raise ValueError(f"hook flags are read as hex and end at 0x3fff, so {word:.50} is too large")
+        if re.fullmatch("[1-9][0-9]+", word):
+            _log.warning("hook flags are read as hex: if %s is decimal, write %#x", word, int(word))
         return int(word, 16)
     names = {_plain(name): name for name in HOOK_FLAGS}
     if _plain(word) not in names:
@@ -50,11 +54,12 @@ def _flag(word: str) -> int:
 
 
 def read_flags(flags: Flags) -> int:
-    """A number, or names and hex, apart by commas, bars or spaces."""
+    """A number, or names and hex, apart by commas, bars or spaces, or as Solidity's `uint160(A | B)`."""
     if isinstance(flags, int):
         number = read_number(flags, "the hook flags", 0, (1 << BITS) - 1)
     else:
-        words = re.findall(r"[^\s,|+]+", flags if isinstance(flags, str) else " ".join(flags))
+        text = flags if isinstance(flags, str) else " ".join(flags)
+        words = re.findall(r"[^\s,|+();]+", text.replace("uint160(", "("))
         if not words:
             raise ValueError("the hook flags are empty: for a hook with no permissions, give 0")
         number = 0
@@ -63,5 +68,5 @@ def read_flags(flags: Flags) -> int:
     for name, flag in HOOK_FLAGS.items():
         action = name.removesuffix("_RETURNS_DELTA")
         if number & flag and not number & HOOK_FLAGS[action]:
-            logging.getLogger(__name__).warning("no pool takes a hook that has %s without %s", name, action)
+            _log.warning("no pool takes a hook that has %s without %s", name, action)
     return number

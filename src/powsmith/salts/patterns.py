@@ -92,9 +92,11 @@ class AddressPattern:
 def _digits(text: str, what: str) -> str:
     if not isinstance(text, str):
         raise ValueError(f"{what} must be text, not {type(text).__name__}")
-    digits = text.strip().replace("x", "X")
-    if len(digits) != DIGITS:  # If it is, 0X is a zero and any digit.
-        digits = digits.removeprefix("0X")
+    digits = text.strip()
+    # Among all 40 digits, 0X is a zero and then any digit.
+    if digits.startswith("0x") or (digits.startswith("0X") and len(digits) != DIGITS):
+        digits = digits[2:]
+    digits = digits.replace("x", "X")
     if wrong := [character for character in digits if character not in "0123456789abcdefABCDEFX"]:
         raise ValueError(f"{what} cannot occur: an address has only 0-9 and a-f, not {wrong[0]!a}")
     if not 0 < len(digits) <= DIGITS:

@@ -7,6 +7,8 @@ from powsmith.text import hex_bytes
 
 Hex: TypeAlias = str | bytes
 
+LARGEST_WORD = (1 << 256) - 1
+
 
 def read_bytes(value: Hex, what: str, size: int | None = None) -> bytes:
     if not isinstance(value, bytes | bytearray):
@@ -18,11 +20,9 @@ def read_bytes(value: Hex, what: str, size: int | None = None) -> bytes:
 
 def read_word(value: Hex | int, what: str) -> bytes:
     """32 bytes, which an `int` fills from the right."""
-    return (
-        read_number(value, what, 0, (1 << 256) - 1).to_bytes(WORD)
-        if isinstance(value, int)
-        else read_bytes(value, what, WORD)
-    )
+    if isinstance(value, int):
+        return read_number(value, what, 0, LARGEST_WORD).to_bytes(WORD)
+    return read_bytes(value, what, WORD)
 
 
 def read_number(value: int, what: str, least: int, most: int) -> int:
