@@ -11,6 +11,7 @@ import { PuzzleFault, loadDigest, loadTest, pack, unpack } from "./launch.js";
 
 const DEPTH = 2; // Launches in a queue, so that it has the next one while this thread is busy.
 const LEAST_HASHES = 512; // Of a launch. It is also the first, when the hash's cost is not known.
+const BRIEF_MS = 2;
 
 /** A failure that trying again would only repeat. */
 export class Unfit extends Error {}
@@ -57,12 +58,20 @@ class Device {
   }
 
   #start(job) {
+    if (this.#isTrivial(job)) return this.#addFeeder(0);
     for (let slot = 0; slot < DEPTH; slot++) {
-      for (let index = 0; index < this.#backEnd.queues(job.effort); index++) {
-        const queue = (this.#queues[index] ??= { index, feeders: 0, rate: 0, most: LEAST_HASHES });
-        if (queue.feeders < DEPTH) this.#feed(queue);
-      }
+      for (let index = 0; index < this.#backEnd.queues(job.effort); index++) this.#addFeeder(index);
     }
+  }
+
+  /** One launch should do, and briefly, going by the known answer's time. Others would only delay it. */
+  #isTrivial({ likelyHashes }) {
+    return likelyHashes <= LEAST_HASHES && (likelyHashes / KNOWN.nonces) * this.#delay < BRIEF_MS;
+  }
+
+  #addFeeder(index) {
+    const queue = (this.#queues[index] ??= { index, feeders: 0, rate: 0, most: LEAST_HASHES });
+    if (queue.feeders < DEPTH) this.#feed(queue);
   }
 
   remove(job) {
