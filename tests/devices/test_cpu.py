@@ -1,6 +1,7 @@
 """The CPU's forms of a kernel, of which a machine's tuning picks only one."""
 
 import ctypes
+import sys
 
 import pytest
 
@@ -98,3 +99,15 @@ def test_code_for_windows_is_elf_and_calls_the_stack_probe_that_is_linked():
     code = assembler.compile_object(LARGE_FRAME, assembler.Processor("x86_64-pc-windows-msvc", "x86-64"))
     assert code.startswith(b"\x7fELF")
     assert b"\0__chkstk\0" in code
+
+
+def test_a_long_kernel_is_compiled_apart_to_the_same_code(monkeypatch):
+    expected = assembler.compile_object(LARGE_FRAME, assembler.host())
+    monkeypatch.setattr(assembler, "_MOST_LINES", 0)
+    with pytest.raises(RuntimeError, match="parsing error"):
+        assembler.compile_object("nonsense\n", assembler.host())
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", "/no/python")
+        assert assembler.compile_object(LARGE_FRAME, assembler.host()) == expected
+    monkeypatch.setattr(assembler, "_compile", lambda *_: pytest.fail("it would hold up other kernels"))
+    assert assembler.compile_object(LARGE_FRAME, assembler.host()) == expected

@@ -1,6 +1,10 @@
 """Machine code from LLVM IR, through llvmlite."""
 
 import os
+import pickle
+import sys
+import threading
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -9,6 +13,9 @@ import llvmlite.binding as llvm
 
 from powsmith.compiler.llvm_lock import LLVM_BUSY
 
+_MOST_LINES = (
+    40_000  # That are compiled in this process. They take about a second, and a child's start 0.1 s.
+)
 _WITHOUT = {
     "native": (),
     "avx2+sha": ("avx512", "avx10", "evex", "amx"),
@@ -74,7 +81,7 @@ def target_machine(processor: Processor, for_linker: bool = False) -> "llvm.Targ
     # object's code and constants together, so x86 can reach them from the instruction pointer.
     model = {"reloc": "pic", "codemodel": "small"} if processor.triple.startswith("x86") or for_linker else {}
     # The JIT loads only ELF reliably, and llvmlite asks for that on Windows only with the default code model.
-    triple = processor.triple + "-elf" * ("windows" in processor.triple)
+    triple = f"{processor.triple}-elf" if "windows" in processor.triple else processor.triple
     return llvm.Target.from_triple(triple).create_target_machine(
         processor.name,
         processor.features,
@@ -85,6 +92,10 @@ def target_machine(processor: Processor, for_linker: bool = False) -> "llvm.Targ
 
 
 def compile_object(text: str, processor: Processor, keep_order: bool = False) -> bytes:
+    """A long text goes to a child process: LLVM does one thing at a time, and other kernels would wait."""
+    if text.count("\n") > _MOST_LINES and not hasattr(sys, "frozen"):
+        with suppress(OSError, EOFError, pickle.UnpicklingError):  # Then it is compiled, or fails, here.
+            return _in_child(text, processor, keep_order)
     with LLVM_BUSY:
         return _compile(text, processor, keep_order)
 
@@ -95,23 +106,40 @@ def compile_assembly(text: str, processor: Processor, keep_order: bool = False) 
         return _compile(text, processor, keep_order, assembly=True)
 
 
-@cache
-def _promoter() -> "llvm.ModulePassManager":
-    """One for the process, since llvmlite never frees one."""
-    manager = llvm.create_new_module_pass_manager()
-    manager.add_sroa_pass()
-    return manager
+def _in_child(text: str, processor: Processor, keep_order: bool) -> bytes:
+    import subprocess
+
+    from powsmith import processes
+
+    with LLVM_BUSY:  # A fork meanwhile would hold open the pipe by which `subprocess` learns of the start.
+        child = processes.start(_serve, stderr=subprocess.DEVNULL)
+    with child:
+        assert child.stdin
+        assert child.stdout
+        pickle.dump((text, processor, keep_order), child.stdin)
+        child.stdin.flush()
+        code: bytes = pickle.load(child.stdout)
+    return code
+
+
+def _serve() -> None:
+    def end_with_input() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    arguments = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=end_with_input, daemon=True).start()
+    pickle.dump(_compile(*arguments), sys.stdout.buffer)
 
 
 def _compile(text: str, processor: Processor, keep_order: bool, assembly: bool = False) -> bytes:
-    """Only variables are promoted before code generation: LLVM's own regrouping would undo ours."""
+    """No pass runs before code generation: LLVM's own regrouping would undo ours."""
     machine = target_machine(processor, assembly)
     context = llvm.create_context()
     room = _ROOM if processor.triple.startswith("x86") and not assembly else ""
     module = llvm.parse_assembly(text + room, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    _promoter().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     # Its scheduler would undo our interleaving. The switch is the whole process's, so it is put back.
     llvm.set_option("powsmith", f"-enable-misched={int(not keep_order)}")
     try:

@@ -1,13 +1,8 @@
-"""Serve a device from a child process, for a library that aborts where it should fail.
-
-`multiprocessing` would not do: it runs the program's main module again, and refuses to start a child from
-one of its own pools.
-"""
+"""Serve a device from a child process, for a library that aborts where it should fail."""
 
 import os
 import pickle
 import queue
-import subprocess
 import sys
 import tempfile
 import threading
@@ -16,6 +11,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+from powsmith import processes
 from powsmith.devices.proxy import GROUPS, Served
 from powsmith.errors import DeviceError
 
@@ -25,16 +21,7 @@ class Child:
 
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-            # Ctrl-C is the parent's to handle. Unix heeds the first of these, and Windows the second.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
+        self.process = processes.start(serve, stderr=self._log)
         self._numbers, self._writing = count(), threading.Lock()
         self._mailboxes: dict[int, queue.SimpleQueue[Any]] = {}
         self._lost: str | None = None
@@ -84,7 +71,7 @@ class Child:
 
 
 def serve() -> None:
-    """The child's life. It ends with its input, so also when the parent is killed."""
+    """The child's life."""
     served, answers, writing = Served(), os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)  # Drivers print.
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from powsmith.compiler.graph import Node, Op
+from powsmith.compiler.render.ssa import Edge, Variables
 from powsmith.compiler.render.transpose import transpose
 from powsmith.compiler.words import Word, u32
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
@@ -31,7 +32,8 @@ class LlvmWriter(Writer):
         self.streaming, self.attributes = streaming, attributes
         self._declarations: dict[str, None] = {}
         self._allocations: list[str] = []
-        self._exits: list[str] = []
+        self._variables, self._block = Variables(), "entry"
+        self._exits: list[tuple[str, list[Edge]]] = []  # For each open loop: the block after it, its breaks.
         self._defined: dict[str, int] = {}  # Each value's line.
         self._sums: dict[Value, tuple[Value, Value]] = {}  # Scalars that are another plus a constant.
         self._quads: dict[Value, tuple[str, int]] = {}  # Where each word of an instruction's result is.
@@ -217,35 +219,47 @@ class LlvmWriter(Writer):
 
     def declare(self, initial: Value, vector: bool) -> Value:
         variable = Value(self.name("%var"), initial.bits, vector)
-        self._allocations.append(f"  {variable.text} = alloca {self.type(initial.bits, vector)}")
-        self.assign(variable, initial)
+        self._variables.kinds[variable.text] = self.type(initial.bits, vector)
+        LlvmWriter.assign(self, variable, initial)
         return variable
 
     def read(self, variable: Value) -> Value:
-        kind = self.type(variable.bits, variable.vector)
-        return variable._replace(text=self.let(f"load {kind}, ptr {variable.text}"))
+        name = self.name("%v")
+        self._variables.same[name] = self._variables.values[variable.text]
+        return variable._replace(text=name)
 
     def assign(self, variable: Value, value: Value) -> None:
-        self.code.append(f"  store {self.typed(value, variable.vector)}, ptr {variable.text}")
+        self._variables.values[variable.text] = self._bare(value) if variable.vector else value.text
+
+    def _jump(self, instruction: str, next_block: str) -> Edge:
+        """End this block, and begin the next one in the text."""
+        edge = self._variables.edge(self._block)
+        self.code += [f"  {instruction}", f"{next_block}:"]
+        self._block = next_block
+        return edge
 
     @contextmanager
     def branch(self, condition: Value) -> Iterator[None]:
         then, end = self.name("then"), self.name("end")
-        self.code += [f"  br i1 {condition.text}, label %{then}, label %{end}", f"{then}:"]
+        skipping = self._jump(f"br i1 {condition.text}, label %{then}, label %{end}", then)
         yield
-        self.code += [f"  br label %{end}", f"{end}:"]
+        taken = self._jump(f"br label %{end}", end)
+        self._variables.join(end, skipping.values, [skipping, taken])
 
     @contextmanager
     def repeat(self) -> Iterator[None]:
-        top = self.name("loop")
-        self._exits.append(self.name("done"))
-        self.code += [f"  br label %{top}", f"{top}:"]
+        top, done, breaks = self.name("loop"), self.name("done"), list[Edge]()
+        entering = self._jump(f"br label %{top}", top)
+        self._variables.join(top, entering.values, [entering])
+        self._exits.append((done, breaks))
         yield
-        self.code += [f"  br label %{top}", f"{self._exits.pop()}:"]
+        self._exits.pop()
+        self._variables.add_edge(top, self._jump(f"br label %{top}", done))
+        self._variables.join(done, entering.values, breaks)
 
     def break_if(self, condition: Value) -> None:
-        onward = self.name("on")
-        self.code += [f"  br i1 {condition.text}, label %{self._exits[-1]}, label %{onward}", f"{onward}:"]
+        onward, (done, breaks) = self.name("on"), self._exits[-1]
+        breaks.append(self._jump(f"br i1 {condition.text}, label %{done}, label %{onward}", onward))
 
     def lane_numbers(self, start: int) -> str:
         return f"<{', '.join(f'i32 {k}' for k in range(start, start + self.size))}>"
@@ -324,9 +338,10 @@ class LlvmWriter(Writer):
                 *tables,
                 "define void @search(ptr noalias %tasks, ptr %results,"
                 " ptr noalias %state, ptr noalias %pad) #0 {",
+                "entry:",
                 f"  %rows = alloca [{self.row_table_words} x i32], align 16",
                 *self._allocations,
-                *self.code,
+                self._variables.resolved("\n".join(self.code)),
                 "  ret void",
                 "}",
                 *self._declarations,
