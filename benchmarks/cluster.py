@@ -29,7 +29,7 @@ def _cancel_seconds(engine: Engine, job: Job) -> float:
 
 def _coordinator_seconds(engine: Engine, job: Job) -> float:
     """CPU time of all this process's threads for each launch. Launches are made short, to have many."""
-    devices = [feeder.device for feeder in engine.working_on(job)]
+    devices = [worker.device for worker in engine.working_on(job)]
     for device in devices:
         device.seconds = 0.004
     search = engine.scan(job)
@@ -57,7 +57,7 @@ def run(device: str) -> Iterator[Figure]:
         cancels = [1000 * _cancel_seconds(engine, job) for _ in range(10)]
         yield Figure("Cancel through Ray, median", statistics.median(cancels), "ms")
         yield Figure("Cancel through Ray, slowest of 10", max(cancels), "ms")
-        launch = min(feeder.device.seconds for feeder in engine.working_on(job))
+        launch = min(worker.device.seconds for worker in engine.working_on(job))
         cost = _coordinator_seconds(engine, job)
         yield Figure("Coordinator's CPU time for a slice", 1000 * cost, "ms")
         yield Figure("Workers that half a core can feed", launch / cost / 2, "", f"at {launch:g} s a slice")

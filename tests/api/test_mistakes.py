@@ -25,7 +25,7 @@ from powsmith.api import (
     u32,
     u64,
 )
-from powsmith.engine import shelf
+from powsmith.engine import loader
 from tests.devices.support import CPU, CUDA, OPENCL, WEBGPU, assert_healthy, engines_on
 from tests.engine.fakes import job, solving
 from tests.support import wait_until
@@ -210,14 +210,14 @@ def test_only_a_light_job_is_run_by_the_caller():
 
 
 def test_programs_are_dropped(monkeypatch):
-    monkeypatch.setattr(shelf, "MAX_PROGRAMS", 3)
+    monkeypatch.setattr(loader, "MAX_PROGRAMS", 3)
     with Engine("cpu", threads=1) as engine:
         for k in range(10):
             puzzle = Puzzle(
                 "one of many", lambda a, k=k: Bytes.of([a.nonce ^ k], "big"), data_size=0, digest_size=4
             )
             assert engine.solve(Job(puzzle, b"", 0), nonces=range(99)).wait().nonce == k
-        assert len(engine._roster.cpu.shelf.loaded) == 3
+        assert len(engine._supervisor.cpu.loader.loaded) == 3
 
 
 def cancelled(*_):

@@ -55,7 +55,7 @@ def test_random_graphs(target, seeds):
 )
 def test_random_graphs_with_a_scratchpad(target, team, seeds):
     with engines_on(target) as engines:
-        device = engines()._roster.feeders[0].device
+        device = engines()._supervisor.workers[0].device
         if team > 1 and not device.target.votes:
             pytest.skip("this device's threads cannot exchange words")
         unit = (device.target.processor.vector_bits // 32 if device.name == "cpu" else 32) // team

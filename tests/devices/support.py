@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from powsmith.engine import Engine, tuner
+from powsmith.engine import Engine, loader
 from powsmith.engine.search import Key
 from powsmith.errors import DeviceError
 from powsmith.kernels.recipe import Recipe
@@ -56,8 +56,8 @@ def assert_healthy(engine):
 
 
 def program_of(engine, job):
-    [feeder] = engine.working_on(job)
-    return feeder.shelf.loaded[Key.of(job)].program
+    [worker] = engine.working_on(job)
+    return worker.loader.loaded[Key.of(job)].program
 
 
 def forms_of(device, job):
@@ -69,4 +69,4 @@ def forms_of(device, job):
 
 
 def force(monkeypatch, form):
-    monkeypatch.setattr(tuner, "remembered", lambda *_: tuner.Choice(form, None))
+    monkeypatch.setattr(loader, "remembered", lambda *_: loader.Choice(form, None))

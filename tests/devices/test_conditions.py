@@ -126,7 +126,7 @@ def test_every_kind(target):
 def test_chained_keccaks_in_every_form(target, monkeypatch):
     """A real card's first form takes every kind."""
     with engines_on(target) as engines:
-        device = engines()._roster.feeders[0].device
+        device = engines()._supervisor.workers[0].device
     forms = forms_of(device, Job(KECCAKS[0], DATA, 0))
     real = not device.software and device.name != "cpu"
     if device.name == "cpu":  # It is never given a sliced form, but it can run one.
@@ -156,7 +156,7 @@ def test_a_new_pattern_compiles_nothing(engine_on_cpu):
     for byte in range(1, 20):
         job = Job(puzzle, DATA, Mask(b"\xff" + bytes(SIZE - 1), bytes([byte]) + bytes(SIZE - 1)), oracle)
         assert engine_on_cpu.solve(job).wait().digest[0] == byte
-    assert len(engine_on_cpu._roster.cpu.shelf.loaded) == 1
+    assert len(engine_on_cpu._supervisor.cpu.loader.loaded) == 1
 
 
 def test_a_digest_whose_top_word_never_changes_does_not_reach_the_host(engine_on_cpu):

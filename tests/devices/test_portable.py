@@ -410,7 +410,7 @@ def test_a_scan_survives_the_loss_of_a_device(lose):
     with Engine([device, "cpu"], threads=1) as engine:
         engine.warm(job)
         engine.throttle(0)
-        wait_until(lambda: not any(feeder.waiting_for for feeder in engine.working_on(job)))
+        wait_until(lambda: not any(worker.waiting_for for worker in engine.working_on(job)))
         lose(device)
         engine.throttle(1, device.name)
         search = engine.scan(job, nonces=nonces)

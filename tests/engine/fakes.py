@@ -3,6 +3,7 @@
 import struct
 import threading
 import time
+from collections import Counter
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -16,9 +17,11 @@ from powsmith.hashes.blake2b import blake2b
 from powsmith.kernels.plan import DeviceModel
 from powsmith.puzzles import Job, Puzzle, nano
 from tests.devices import oracles
+from tests.support import wait_until
 
 NEVER = 2**64 - 1
 ROOT = bytes(range(32))
+A, B, C = (bytes([k]) * 32 for k in range(3))
 
 
 def threshold(expected):
@@ -171,6 +174,13 @@ class FakeModule(Module):
 
     def close(self):
         self.closed = True
+
+
+def roots_from_now(device, count):
+    """Past the two launches that may be in flight."""
+    start = len(device.turns) + 2
+    wait_until(lambda: len(device.turns) >= start + count)
+    return Counter(turn[0].data for turn in device.turns[start : start + count])
 
 
 def install(patch, **devices):

@@ -14,7 +14,7 @@ from itertools import count
 from unittest.mock import patch
 
 from powsmith.api import Bytes, Job, Puzzle, PuzzleError, sha256
-from powsmith.engine import Engine, shelf
+from powsmith.engine import Engine, loader
 from powsmith.errors import NoSolution
 from powsmith.puzzles import nano
 from tests.engine import fakes
@@ -146,7 +146,7 @@ class User:
 
 def stress(seed, rounds, devices=()):
     chosen = devices or ["cpu", *fake_devices(random.Random(seed))]
-    with patch.object(shelf, "MAX_PROGRAMS", 3), Engine(chosen, threads=2, memory=1 << 24) as engine:
+    with patch.object(loader, "MAX_PROGRAMS", 3), Engine(chosen, threads=2, memory=1 << 24) as engine:
         users = [User(engine, f"{seed} {k}", real=bool(devices)) for k in range(THREADS)]
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(lambda user: user.run(rounds), users))

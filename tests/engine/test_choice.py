@@ -78,7 +78,7 @@ def test_a_failed_build_shows_its_log_and_the_next_api_takes_the_card(monkeypatc
     install(monkeypatch, cuda=[Unbuildable("cuda:0")], opencl=[Fake("opencl:0")], webgpu=[Fake("webgpu:0")])
     with Engine(threads=1) as engine:
         engine.warm(job())
-        assert [feeder.device.name for feeder in engine.working_on(job())] == ["opencl:0"]
+        assert [worker.device.name for worker in engine.working_on(job())] == ["opencl:0"]
     assert "cuda:0 is retired: ptxas fatal: unsupported .version" in caplog.messages
 
 

@@ -127,10 +127,10 @@ def test_a_near_miss_hides_no_solution(device):
         assert engine.stats()[0].errors == 0
 
 
-def test_a_wrong_host_check_is_the_puzzle_s_fault(engine):
+def test_a_wrong_host_check_is_the_puzzle_s_fault(cpu_engine):
     with pytest.raises(PuzzleError, match="disagrees with its hash function"):
-        engine.solve(Job(nano.PUZZLE, ROOT, 2**63, lambda _, work: nano.digest(b"%d" % work))).wait()
-    assert engine.solve(job(10)).wait()
+        cpu_engine.solve(Job(nano.PUZZLE, ROOT, 2**63, lambda _, work: nano.digest(b"%d" % work))).wait()
+    assert cpu_engine.solve(job(10)).wait()
 
 
 class Small(Fake):
@@ -189,4 +189,4 @@ def test_warming_does_not_wait_for_a_paused_device():
     with Engine([Fake("fake:0"), Fake("fake:1")]) as engine:
         engine.throttle(0, "fake:1")
         engine.warming(job()).result(60)
-        assert [feeder.device.name for feeder in engine.working_on(job())] == ["fake:0"]
+        assert [worker.device.name for worker in engine.working_on(job())] == ["fake:0"]

@@ -79,7 +79,7 @@ def test_the_exit_does_not_wait_for_a_thread_that_waits_for_the_compiler():
 @pytest.mark.parametrize("cause", ["solve", "warming"])
 def test_the_exit_does_not_wait_for_the_cpu_s_tuning(cause):
     code = f"""
-        from powsmith.engine import loaded, tuner
+        from powsmith.engine import loader, tuner
 
         def tune(self):
             tuning.set()
@@ -87,8 +87,8 @@ def test_the_exit_does_not_wait_for_the_cpu_s_tuning(cause):
             time.sleep(4.5)
             print("waited for", flush=True)
 
-        tuner.Race.run, loaded._TUNE_AFTER, tuning = tune, 0.01, threading.Event()
-        tuner.remembered = lambda *_: None
+        tuner.Race.run, loader._TUNE_AFTER, tuning = tune, 0.01, threading.Event()
+        loader.remembered = lambda *_: None
         engine = shared_engine("cpu", 1)
         engine.{cause}(job())
         tuning.wait()

@@ -4,24 +4,10 @@ import asyncio
 
 import pytest
 
-from powsmith.engine import Engine
+from powsmith.engine.batch import Action, decide
 from powsmith.engine.bridge import Bridge
-from powsmith.engine.flight import Action, decide
-from tests.engine.fakes import Fake, job, nonces_of, solving
-from tests.engine.test_scheduling import A, B, C, roots_from_now
+from tests.engine.fakes import A, B, C, job, nonces_of, roots_from_now, solving
 from tests.support import wait_until
-
-
-@pytest.fixture
-def device():
-    return Fake()
-
-
-@pytest.fixture
-def engine(device):
-    with Engine([device]) as engine:
-        yield engine
-        device.going.set()
 
 
 def test_only_the_earliest_runs_and_the_queue_counts_as_one(engine, device):
@@ -83,9 +69,9 @@ def test_decisions():
     search, other, plain, pad = Stub(), Stub(), Stub(memory=()), Stub(memory=[1])
     flying = [Stub(program=plain)]
     assert decide(None, None, [], None, 2) is Action.SLEEP
-    assert decide(None, None, flying, None, 2) is Action.LAND
+    assert decide(None, None, flying, None, 2) is Action.WAIT
     assert decide(search, plain, flying, None, 2) is Action.START
-    assert decide(search, plain, flying, None, 1) is Action.LAND
-    assert decide(search, pad, flying, None, 2) is Action.LAND
+    assert decide(search, plain, flying, None, 1) is Action.WAIT
+    assert decide(search, pad, flying, None, 2) is Action.WAIT
     assert decide(search, pad, [], Stub(search=search), 2) is Action.RESUME
     assert decide(search, pad, [], Stub(search=other), 2) is Action.PREEMPT

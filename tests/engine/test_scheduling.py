@@ -2,35 +2,13 @@
 
 import threading
 import time
-from collections import Counter
 from itertools import groupby
 
 import pytest
 
-from powsmith.engine import Engine, tuner
-from tests.engine.fakes import Fake, job, nonces_of, silent, solving
+from powsmith.engine import loader, pacer, tuner
+from tests.engine.fakes import A, B, C, job, nonces_of, roots_from_now, solving
 from tests.support import wait_until
-
-A, B, C = (bytes([k]) * 32 for k in range(3))
-
-
-@pytest.fixture
-def device():
-    return Fake()
-
-
-@pytest.fixture
-def engine(device):
-    with Engine([device]) as engine:
-        yield engine
-        device.going.set()
-
-
-def roots_from_now(device, count):
-    """Past the two launches that may be in flight."""
-    start = len(device.turns) + 2
-    wait_until(lambda: len(device.turns) >= start + count)
-    return Counter(turn[0].data for turn in device.turns[start : start + count])
 
 
 def test_priority_is_strict_and_may_change(engine, device):
@@ -80,7 +58,7 @@ def test_warming_is_not_starved_by_a_higher_priority(engine, device):
 
 
 def test_a_kernel_that_cannot_be_tuned_still_runs(engine, caplog, monkeypatch):
-    monkeypatch.setattr(tuner, "remembered", lambda *_: None)
+    monkeypatch.setattr(loader, "remembered", lambda *_: None)
     monkeypatch.setattr(tuner.Race, "run", lambda _: 1 / 0)
     engine.warm(job())
     assert "stays untuned" in caplog.text
@@ -153,21 +131,30 @@ def test_a_duty_is_a_share(engine, duty):
         engine.throttle(duty)
 
 
-def test_busy_python_threads_do_not_shrink_launches_to_nothing():
+@pytest.mark.parametrize("wait", [0.001, 0.005, 0.02])
+def test_busy_python_threads_do_not_shrink_launches_to_nothing(monkeypatch, wait):
     """A GPU's launch is several calls, after each of which the GIL may take 5 ms to come back."""
+    monkeypatch.setattr(pacer, "_wait_for_gil", lambda: wait)
+    pace, rate = pacer.Pacer(1000), 1e9
+    for _ in range(200):
+        pace.learn(pace.budget, 5 * wait + pace.budget / rate, wanted_seconds=0.002)
+    assert pace.budget / rate > 2 * wait
 
-    def card(piece):
-        for _ in range(4):
-            time.sleep(1e-4 + piece.size / 4e9)
-        return silent(piece)
 
-    def spin():
-        while not search.done():
-            pass
+def test_a_driver_that_is_compiling_holds_up_no_other_puzzle(engine, device):
+    load, compiling, compiled = device.load, threading.Event(), threading.Event()
 
-    device = Fake(answer=card, lanes=10_000)
-    with Engine([device]) as engine:
-        engine.warm(job())
-        search = engine.solve(job())
-        threading.Thread(target=spin).start()
-        wait_until(lambda: sum(piece.size for turn in device.turns[-1:] for piece in turn) > 10**6, 30)
+    def slow_for_scratchpads(artifact, memory=()):
+        if memory:
+            compiling.set()
+            compiled.wait()
+        return load(artifact, memory)
+
+    device.load = slow_for_scratchpads
+    slow = engine.solve(job(10, pad_lines=2))
+    compiling.wait()
+    try:
+        assert engine.solve(job(10)).wait(60)
+    finally:
+        compiled.set()
+    assert slow.wait(60)

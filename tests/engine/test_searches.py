@@ -18,33 +18,33 @@ from tests.engine.fakes import NEVER, ROOT, Fake, job, nonces_of, solving, value
 from tests.support import wait_until
 
 
-def test_searches_start_at_a_random_nonce(engine):
-    works = {engine.solve(job(100)).wait().nonce for _ in range(20)}
+def test_searches_start_at_a_random_nonce(cpu_engine):
+    works = {cpu_engine.solve(job(100)).wait().nonce for _ in range(20)}
     assert len(works) == 20
     assert max(works) > 2**56
     assert solving(job(100), works) == list(works)
 
 
-def test_a_trivial_job_is_done_on_return_once_its_kernel_is_loaded(engine):
-    engine.solve(job(2)).wait()
+def test_a_trivial_job_is_done_on_return_once_its_kernel_is_loaded(cpu_engine):
+    cpu_engine.solve(job(2)).wait()
     # Eight times the expected work are tried inline, which fails now and then.
-    assert sum(engine.solve(job(50)).done() for _ in range(50)) > 45
+    assert sum(cpu_engine.solve(job(50)).done() for _ in range(50)) > 45
 
 
-def test_an_empty_range_ends_at_once(engine):
-    assert engine.scan(job(1), nonces=range(5, 5)).wait(60) == []
+def test_an_empty_range_ends_at_once(cpu_engine):
+    assert cpu_engine.scan(job(1), nonces=range(5, 5)).wait(60) == []
     for empty in {"nonces": range(5, 5)}, {"rows": range(0)}:
         with pytest.raises(NoSolution):
-            engine.solve(job(1), **empty).wait(60)
+            cpu_engine.solve(job(1), **empty).wait(60)
 
 
 @pytest.mark.parametrize(
     "area",
     [{"nonces": range(-1, 5)}, {"nonces": range(2**64 + 1)}, {"nonces": range(0, 9, 2)}, {"rows": range(2)}],
 )
-def test_a_range_outside_the_job_is_refused(engine, area):
+def test_a_range_outside_the_job_is_refused(cpu_engine, area):
     with pytest.raises(ValueError, match="must be consecutive and within"):
-        engine.scan(job(), **area)
+        cpu_engine.scan(job(), **area)
 
 
 @pytest.mark.parametrize(
@@ -63,20 +63,20 @@ def test_bad_options_are_refused(options):
         Engine(**options)
 
 
-def test_a_timeout_cancels_and_hashing_stops(engine):
-    search = engine.solve(job())
+def test_a_timeout_cancels_and_hashing_stops(cpu_engine):
+    search = cpu_engine.solve(job())
     wait_until(lambda: search.hashes)
     with pytest.raises(TimeoutError, match=r"within 0\.01 s"):
         search.wait(0.01)
     assert search.cancelled()
-    engine.scan(job(), nonces=range(1)).wait()  # Launches end in order.
-    before = engine.stats()[0].hashes
-    engine.scan(job(), nonces=range(1000)).wait()
-    assert engine.stats()[0].hashes == before + 1000
+    cpu_engine.scan(job(), nonces=range(1)).wait()  # Launches end in order.
+    before = cpu_engine.stats()[0].hashes
+    cpu_engine.scan(job(), nonces=range(1000)).wait()
+    assert cpu_engine.stats()[0].hashes == before + 1000
 
 
-def test_an_infinite_timeout_is_none(engine):
-    assert solving(job(10**5), [engine.solve(job(10**5)).wait(math.inf).nonce])
+def test_an_infinite_timeout_is_none(cpu_engine):
+    assert solving(job(10**5), [cpu_engine.solve(job(10**5)).wait(math.inf).nonce])
 
 
 def test_cancelling_stops_the_launch_that_is_running():
@@ -91,9 +91,9 @@ def test_cancelling_stops_the_launch_that_is_running():
         device.going.set()
 
 
-def test_two_threads_may_cancel_at_once(engine, caplog):
+def test_two_threads_may_cancel_at_once(cpu_engine, caplog):
     """The second one arrives while the first is in the callbacks."""
-    search, answers = engine.solve(job()), []
+    search, answers = cpu_engine.solve(job()), []
     search.add_done_callback(
         lambda _: answers.append(futures.ThreadPoolExecutor(1).submit(search.cancel).result())
     )
@@ -102,31 +102,31 @@ def test_two_threads_may_cancel_at_once(engine, caplog):
     assert not caplog.records
 
 
-def test_a_search_keeps_the_interface_of_a_future(engine):
-    search = engine.solve(job(10**4))
+def test_a_search_keeps_the_interface_of_a_future(cpu_engine):
+    search = cpu_engine.solve(job(10**4))
     assert list(futures.as_completed([search], 60)) == [search]
     assert (search.running(), search.cancel(), search.exception()) == (False, False, None)
 
 
-def test_many_threads_each_get_their_own_answers(engine):
+def test_many_threads_each_get_their_own_answers(cpu_engine):
     def ask(number):
         mine = job(10 ** (number % 5), hashlib.sha256(b"%d" % number).digest())
-        engine.solve(job()).cancel()
-        found = engine.scan(mine, nonces=range(300)).wait()
+        cpu_engine.solve(job()).cancel()
+        found = cpu_engine.scan(mine, nonces=range(300)).wait()
         return nonces_of(found) == solving(mine, range(300)) and solving(
-            mine, [engine.solve(mine).wait().nonce]
+            mine, [cpu_engine.solve(mine).wait().nonce]
         )
 
     with futures.ThreadPoolExecutor(16) as pool:
         assert all(pool.map(ask, range(400)))
-    wait_until(lambda: not engine.scheduler.searches)
+    wait_until(lambda: not cpu_engine.scheduler.searches)
 
 
-def test_asyncio_awaits_and_cancels(engine):
+def test_asyncio_awaits_and_cancels(cpu_engine):
     async def main():
-        endless = engine.solve(job())
+        endless = cpu_engine.solve(job())
         waiting = asyncio.wrap_future(endless)
-        solution = await asyncio.wrap_future(engine.solve(job(10**5)))
+        solution = await asyncio.wrap_future(cpu_engine.solve(job(10**5)))
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(waiting, 0.01)
         await asyncio.sleep(0)
@@ -137,29 +137,29 @@ def test_asyncio_awaits_and_cancels(engine):
     assert cancelled
 
 
-def test_a_callback_gets_each_solution_once_and_off_the_device_s_thread(engine):
+def test_a_callback_gets_each_solution_once_and_off_the_device_s_thread(cpu_engine):
     seen, threads = [], set()
 
     def note(solution):
         seen.append(solution.nonce)
         threads.add(threading.current_thread().name)
 
-    assert engine.scan(job(2), nonces=range(30_011), on_solution=note).wait() == []
+    assert cpu_engine.scan(job(2), nonces=range(30_011), on_solution=note).wait() == []
     assert sorted(seen) == solving(job(2), range(30_011))
     assert threads == {"powsmith check"}
 
 
-def test_a_callback_that_raises_ends_only_its_search(engine):
+def test_a_callback_that_raises_ends_only_its_search(cpu_engine):
     with pytest.raises(ZeroDivisionError):
-        engine.scan(job(2), on_solution=lambda _: 1 / 0).wait()
+        cpu_engine.scan(job(2), on_solution=lambda _: 1 / 0).wait()
     with pytest.raises(SystemExit):
-        engine.scan(job(2), on_solution=sys.exit).wait(60)
-    assert nonces_of(engine.scan(job(2), nonces=range(99)).wait()) == solving(job(2), range(99))
+        cpu_engine.scan(job(2), on_solution=sys.exit).wait(60)
+    assert nonces_of(cpu_engine.scan(job(2), nonces=range(99)).wait()) == solving(job(2), range(99))
 
 
-def test_a_search_for_the_best_streams_its_improvements_and_keeps_the_last(engine):
+def test_a_search_for_the_best_streams_its_improvements_and_keeps_the_last(cpu_engine):
     heard = []
-    search = engine.scan(job(2), best_only=True, on_solution=heard.append)
+    search = cpu_engine.scan(job(2), best_only=True, on_solution=heard.append)
     wait_until(lambda: len(heard) > 3)
     [best] = search.wait(0)
     assert search.cancelled()
@@ -169,15 +169,15 @@ def test_a_search_for_the_best_streams_its_improvements_and_keeps_the_last(engin
 
 
 @pytest.mark.parametrize("expected", [3, 5000, 10**5])
-def test_the_lowest_solution(engine, expected):
+def test_the_lowest_solution(cpu_engine, expected):
     start = 2**32 - 1000
     lowest = next(work for work in count(start) if value(work) >= job(expected).target)
-    assert engine.solve(job(expected), nonces=range(start, 2**40), lowest=True).wait().nonce == lowest
+    assert cpu_engine.solve(job(expected), nonces=range(start, 2**40), lowest=True).wait().nonce == lowest
     with pytest.raises(NoSolution):
-        engine.find(job(expected), nonces=range(start, lowest), lowest=True)
+        cpu_engine.find(job(expected), nonces=range(start, lowest), lowest=True)
 
 
-def test_checks_of_a_cancelled_search_are_dropped(engine):
+def test_checks_of_a_cancelled_search_are_dropped(cpu_engine):
     checked = []
 
     def check(_, work):
@@ -186,12 +186,12 @@ def test_checks_of_a_cancelled_search_are_dropped(engine):
             wait_until(lambda: searches)[0].cancel()
         return nano.digest(work.to_bytes(8, "little") + ROOT)
 
-    engine.warm(job())
-    engine.scan(job(), nonces=range(10**6)).wait()  # So that one slice has many hits.
+    cpu_engine.warm(job())
+    cpu_engine.scan(job(), nonces=range(10**6)).wait()  # So that one slice has many hits.
     searches = []
-    searches.append(engine.scan(Job(nano.PUZZLE, ROOT, 0, check), nonces=range(1000, 2000)))
+    searches.append(cpu_engine.scan(Job(nano.PUZZLE, ROOT, 0, check), nonces=range(1000, 2000)))
     wait_until(lambda: checked)
-    engine.scan(job(2), nonces=range(10)).wait()
+    cpu_engine.scan(job(2), nonces=range(10)).wait()
     assert len(checked) == 1
 
 

@@ -56,7 +56,7 @@ def test_nobody_waits_for_ever_for_a_driver_that_never_lists_its_cards(impatient
 def test_a_stopped_webgpu_process_is_retired_and_ended(impatient):
     with open_engine("webgpu") as engine:
         engine.solve(job(10)).wait()
-        child = psutil.Process(engine._roster.feeders[0].device.child.process.pid)
+        child = psutil.Process(engine._supervisor.workers[0].device.child.process.pid)
         child.send_signal(signal.SIGSTOP)
         with pytest.raises(DeviceError, match="has not answered"):
             engine.solve(job(10)).wait(60)
@@ -131,12 +131,12 @@ def test_engines_that_close_at_any_moment_leave_no_thread_and_no_code():
         import random, threading, time
         from powsmith.api import Bytes, Job, Puzzle
         from powsmith.devices.cpu.code import Code
-        from powsmith.engine import shelf
+        from powsmith.engine import loader
 
         linked, link, close = set(), Code._link, Code.close
         Code._link = lambda code, *given: linked.add(code) or link(code, *given)
         Code.close = lambda code: linked.discard(code) or close(code)
-        chance, shelf.MAX_PROGRAMS = random.Random(1), 1
+        chance, loader.MAX_PROGRAMS = random.Random(1), 1
         for _ in range(60):
             with Engine("cpu", threads=2) as engine:
                 for _ in range(4):

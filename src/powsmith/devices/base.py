@@ -38,7 +38,7 @@ class Module(ABC):
 class Device(ABC):
     """Making one costs nothing, and every other call comes after `open`.
 
-    Runs are started and waited for on one thread. Meanwhile another may load, allocate and release.
+    Runs are started and waited for on one thread. Meanwhile others may load, allocate and release.
     """
 
     name: str  # As for --device.
@@ -56,6 +56,7 @@ class Device(ABC):
     seconds = 0.01  # The length that a launch should have.
     turn_seconds = 0.04  # Likewise with a scratchpad. The device idles for a moment after each such launch.
     depth = 2  # Launches kept in flight, so that it never idles.
+    can_stop = True  # Whether its runs have a `stop` that works.
     iterations: int | None = None  # Of all a thread's loops in one launch, if the driver limits them.
     leaves_a_core = False  # The engine sets this while a GPU starts. Only a CPU heeds it.
 

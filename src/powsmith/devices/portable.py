@@ -45,6 +45,7 @@ class Slot(ABC):
 class PortableDevice(Device):
     traits: Traits
     seconds, turn_seconds = 0.015, 0.08
+    can_stop = False
 
     def __init__(self) -> None:
         self._free_slots: list[Slot] = []

@@ -82,7 +82,6 @@ class Served:
 
 class Proxy(Device):
     numbers = count(1)
-    can_stop = True  # Whether a stop is worth sending.
 
     @abstractmethod
     def send(self, group: str, method: str, *arguments: object) -> Callable[[], Any]:

@@ -10,10 +10,9 @@ from powsmith.engine.areas import Area
 from powsmith.engine.lifetime import in_background
 from powsmith.engine.programs import Program
 from powsmith.engine.reference import Reference, checked
-from powsmith.engine.search import Portion, Trial
+from powsmith.engine.search import Portion, SelfTest
 from powsmith.errors import DeviceError, PuzzleError
 from powsmith.kernels.launch import Outcome
-from powsmith.kernels.plan import Limits
 from powsmith.puzzles import Job, Puzzle, Solution
 from powsmith.puzzles.criteria import Criterion
 
@@ -23,8 +22,8 @@ _TEST_SECONDS = 0.5  # After which the host hashes no more nonces for one, once 
 
 
 class Checker:
-    def __init__(self, limits: Callable[[], Limits]) -> None:
-        self._limits, self._lock = limits, threading.Lock()
+    def __init__(self, memory: int | None) -> None:
+        self._memory, self._lock = memory, threading.Lock()
         self._closed = False
         self._references: dict[tuple[Puzzle, int], Reference] = {}  # The least recently used first.
 
@@ -32,7 +31,7 @@ class Checker:
         key = job.puzzle, job.pad_lines
         with self._lock:
             known = key in self._references
-            reference = self._references.pop(key) if known else Reference(job.pad_lines, self._limits)
+            reference = self._references.pop(key) if known else Reference(job.pad_lines, self._memory)
             self._references[key] = reference
             reference.closed = self._closed
             if len(self._references) > _REFERENCES:  # It may be in the middle of a long hash.
@@ -80,7 +79,7 @@ class Checker:
             )
         return DeviceError(complaint)
 
-    def prove(self, program: Program, job: Job, cost: Cost, run: Callable[[Trial], Outcome]) -> None:
+    def prove(self, program: Program, job: Job, cost: Cost, run: Callable[[SelfTest], Outcome]) -> None:
         """The program must find exactly the solutions among some attempts that the host has hashed."""
         small, capacity = job.self_test or job, program.capacity(cost)
         rows = min(small.rows, capacity.rows, _TEST_ROWS)
@@ -91,7 +90,7 @@ class Checker:
                 break
             digests |= {(row, nonce): self.digest(small, row, nonce) for row in range(rows)}
         test = job.test.loosened(list(digests.values()))
-        outcome = run(Trial(small, Area(0, rows, 0, len(digests) // rows), test, program, cost))
+        outcome = run(SelfTest(small, Area(0, rows, 0, len(digests) // rows), test, program, cost))
         if outcome.fault:
             raise Fault(outcome.fault).error()
         solving = {attempt for attempt, digest in digests.items() if test.holds(digest)}

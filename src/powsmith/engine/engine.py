@@ -8,11 +8,11 @@ from powsmith.devices import Device, Fleet
 from powsmith.engine import inline, lifetime
 from powsmith.engine.areas import Area
 from powsmith.engine.calls import Calls
-from powsmith.engine.feeder import DeviceStats, Feeder
 from powsmith.engine.queue import Queue
-from powsmith.engine.roster import Roster
 from powsmith.engine.scheduler import Scheduler
 from powsmith.engine.search import First, Search, Warming
+from powsmith.engine.supervisor import Supervisor
+from powsmith.engine.worker import DeviceStats, Worker
 from powsmith.errors import PowsmithError, PuzzleError
 from powsmith.kernels.plan import MAX_GAP, Limits
 from powsmith.puzzles import Job, Solution
@@ -41,11 +41,10 @@ class Engine(Calls):
                 raise ValueError(f"{name} must be from 1 to {most}, not {value!r}")
         if memory is not None and memory < 1:
             raise ValueError(f"memory must be a positive number of bytes, not {memory}")
-        self._asked = [devices] if isinstance(devices, str) else list(devices or ())
-        self._threads = threads
-        self._roster = Roster(self, self._asked, threads, Limits(memory, None, lookup_gap), duty=1)
+        named = [devices] if isinstance(devices, str) else list(devices or ())
+        self._supervisor = Supervisor(self, named, threads, Limits(memory, None, lookup_gap), duty=1)
         try:
-            self._roster.start()
+            self._supervisor.start()
             lifetime.engines.add(self)
         except BaseException:
             self.close(0)
@@ -55,19 +54,20 @@ class Engine(Calls):
         if not self.scheduler.closed:
             for search in list(self.scheduler.searches):
                 search.disown(PowsmithError("the search was started before a fork, and runs in the parent"))
-            self._roster = Roster(self, self._asked, self._threads, self._roster.allowed, self._roster.duty)
+            old = self._supervisor
+            self._supervisor = Supervisor(self, old.named, old.threads, old.limits, old.duty)
 
     @property
     def scheduler(self) -> Scheduler:
-        return self._roster.scheduler
+        return self._supervisor.scheduler
 
     @property
     def batch_seconds(self) -> float | None:
-        return self._roster.allowed.batch_seconds
+        return self._supervisor.limits.batch_seconds
 
     @batch_seconds.setter
     def batch_seconds(self, seconds: float | None) -> None:
-        self._roster.allowed = self._roster.allowed._replace(batch_seconds=seconds)
+        self._supervisor.limits = self._supervisor.limits._replace(batch_seconds=seconds)
 
     # Searches
 
@@ -77,7 +77,7 @@ class Engine(Calls):
             search.end(search.conclusion())
             return
         try:
-            solved = self._solved_here(search.job, search.area) if isinstance(search, First) else None
+            solved = isinstance(search, First) and inline.on_cpu(self._supervisor, search.job, search.area)
         except PuzzleError as error:
             search.end(error)
             return
@@ -85,16 +85,13 @@ class Engine(Calls):
             solution, search.hashes = solved
             search.set_result(solution)
         else:
-            self._roster.submit(search)
-
-    def _solved_here(self, job: Job, area: Area) -> tuple[Solution, int] | None:
-        return inline.on_cpu(self._roster, job, area)
+            self._supervisor.submit(search)
 
     def _found_here(self, job: Job, area: Area, timeout: float | None) -> Solution | None:
-        if solved := self._solved_here(job, area):
-            return solved[0]
-        patient = timeout is None or timeout > 10 * inline.GPU_SECONDS
-        return inline.on_gpu(self._roster, job, area) if patient else None
+        solved = inline.on_cpu(self._supervisor, job, area)
+        if not solved and (timeout is None or timeout > 10 * inline.GPU_SECONDS):
+            solved = inline.on_gpu(self._supervisor, job, area)
+        return solved[0] if solved else None
 
     def queue(self) -> Queue:
         """A new line of searches, each of which starts behind the earlier ones."""
@@ -103,18 +100,18 @@ class Engine(Calls):
     def digest(self, job: Job, row: int, nonce: int) -> bytes:
         """The hash of one attempt, as the host checks it."""
         Area.of(job, range(row, row + 1), range(nonce, nonce + 1))  # It refuses what the job does not have.
-        return self._roster.checker.digest(job, row, nonce)
+        return self._supervisor.checker.digest(job, row, nonce)
 
     def warm(self, job: Job) -> None:
         """Start the GPUs now; compile, test and tune this job's kernel on each device that will run it."""
-        roster, waiting = self._roster, Warming(job)
+        supervisor, waiting = self._supervisor, Warming(job)
         try:
-            roster.submit(waiting)
-            roster.want_gpus()
-            while roster.seeking or any(feeder.prepares(waiting) for feeder in roster.feeders):
+            supervisor.submit(waiting)
+            supervisor.want_gpus()
+            while supervisor.seeking or any(worker.prepares(waiting) for worker in supervisor.workers):
                 if waiting.ends_within(0.01):
                     break
-            roster.fail_stranded()
+            supervisor.fail_stranded()
             if waiting.done():
                 waiting.result()
         finally:
@@ -138,20 +135,26 @@ class Engine(Calls):
     # Devices
 
     def stats(self) -> list[DeviceStats]:
-        return [feeder.stats() for feeder in self._roster.feeders]
+        return [worker.stats() for worker in self._supervisor.workers]
 
     def throttle(self, duty: float, device: str | None = None) -> None:
         """Let a device, or all, work for this share of the time. 0 pauses it."""
         if not 0 <= duty <= 1:
             raise ValueError(f"the duty must be from 0 to 1, not {duty}")
-        self._roster.throttle(duty, device)
+        if device is None:
+            self._supervisor.duty = duty
+        for worker in self._supervisor.workers:
+            if device in (None, worker.device.name):
+                worker.duty = duty
+        self.scheduler.wake()
 
-    def working_on(self, job: Job) -> list[Feeder]:
-        return self._roster.working_on(job)
+    def working_on(self, job: Job) -> list[Worker]:
+        search = Warming(job)
+        return [worker for worker in self._supervisor.workers if worker.runs(search) and worker.wants(search)]
 
     def close(self, patience: float = 1) -> None:
         """Cancel all searches and release the devices. It does not wait for a compiler."""
-        self._roster.close(patience)
+        self._supervisor.close(patience)
 
     def __enter__(self) -> Self:
         return self

@@ -4,10 +4,10 @@ import time
 
 from powsmith.compiler.graph import Fault
 from powsmith.engine.areas import Area, before_carry
-from powsmith.engine.feeder import Feeder
-from powsmith.engine.loaded import Loaded
-from powsmith.engine.roster import Roster
+from powsmith.engine.loader import LoadedProgram
 from powsmith.engine.search import SURE, Key
+from powsmith.engine.supervisor import Supervisor
+from powsmith.engine.worker import Worker
 from powsmith.errors import DeviceError
 from powsmith.puzzles import Job, Solution
 
@@ -15,55 +15,48 @@ MOST_HASHES, MOST_OPERATIONS = 2048, 1 << 23  # That it may be expected to take 
 GPU_SECONDS = 0.03  # Of the one launch on a GPU, which should well outlast what is expected.
 
 
-def on_cpu(roster: Roster, job: Job, area: Area) -> tuple[Solution, int] | None:
+def on_cpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int] | None:
     """A solution and the hashes that it took, or None if the devices must search for one."""
-    cpu = roster.cpu
+    cpu = supervisor.cpu
     if job.expected > MOST_HASHES or not area.size or not cpu or cpu.retired or not cpu.duty:
         return None
-    loaded = cpu.shelf.loaded.get(Key.of(job))
+    loaded = cpu.loader.loaded.get(Key.of(job))
     if not loaded or job.expected * loaded.cost(job).operations > MOST_OPERATIONS:
         return None
-    return _tried(roster, cpu, loaded, job, area, SURE * job.expected)
+    return _tried(cpu, loaded, job, area, SURE * job.expected)
 
 
-def on_gpu(roster: Roster, job: Job, area: Area) -> Solution | None:
+def on_gpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int] | None:
     """Likewise, for a caller who would wait anyway. Only on a lone GPU that has nothing else to do."""
-    gpus = [feeder for feeder in roster.feeders if not feeder.device.is_host and not feeder.retired]
-    if len(gpus) != 1 or gpus[0].duty < 1 or roster.scheduler.searches or job.pad_lines or not area.size:
+    gpus = [gpu for gpu in supervisor.workers if not gpu.device.is_host and not gpu.retired]
+    if len(gpus) != 1 or gpus[0].duty < 1 or supervisor.scheduler.searches or job.pad_lines or not area.size:
         return None
-    loaded = gpus[0].shelf.loaded.get(Key.of(job))
+    loaded = gpus[0].loader.loaded.get(Key.of(job))
     if not loaded or not loaded.tuned:
         return None
     cost = loaded.cost(job)
-    hashes = min(GPU_SECONDS * loaded.rate / cost.operations, loaded.program.capacity(cost).nonces)
+    hashes = min(GPU_SECONDS * loaded.pacer.rate / cost.operations, loaded.program.capacity(cost).nonces)
     if 2 * job.expected > hashes:
         return None
-    solved = _tried(roster, gpus[0], loaded, job, area, min(SURE * job.expected, hashes))
-    return solved and solved[0]
+    return _tried(gpus[0], loaded, job, area, min(SURE * job.expected, hashes))
 
 
 def _tried(
-    roster: Roster, feeder: Feeder, loaded: Loaded, job: Job, area: Area, hashes: float
+    worker: Worker, loaded: LoadedProgram, job: Job, area: Area, hashes: float
 ) -> tuple[Solution, int] | None:
     start = area.random_offset()
     nonce = area.nonce + start
     area = Area(area.row, 1, nonce, min(area.nonces - start, int(hashes), before_carry(nonce)))
     try:
         outcome = loaded.program.run_here(area.slice(job, job.test.data, first=True))
+        if outcome and outcome.fault:
+            raise Fault(outcome.fault).error()
+        if not outcome or not outcome.hits:
+            return None
+        solution = worker.checker.solution(job, area, job.test, *outcome.hits[0])
     except DeviceError as error:
-        feeder.retire(error)
-        return None
-    if not outcome:
-        return None
-    if outcome.fault:
-        raise Fault(outcome.fault).error()
-    if not outcome.hits:
-        return None
-    try:
-        solution = roster.checker.solution(job, area, job.test, *outcome.hits[0])
-    except DeviceError as error:
-        feeder.retire(error)
+        worker.retire(error)
         return None
     loaded.used = time.monotonic()
-    feeder.accounts.hashes += outcome.hashes
+    worker.hashes += outcome.hashes
     return solution, outcome.hashes

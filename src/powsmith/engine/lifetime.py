@@ -9,17 +9,11 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
+from typing import Any
 
 from powsmith.compiler.llvm_lock import LLVM_BUSY
 
-
-class Mortal(Protocol):
-    def close(self, patience: float = ...) -> None: ...
-    def after_fork(self) -> None: ...
-
-
-engines: "weakref.WeakSet[Mortal]" = weakref.WeakSet()
+engines: "weakref.WeakSet[Any]" = weakref.WeakSet()
 sharing = threading.Lock()  # Guards the table of shared engines.
 # A finished command sets its status here. Its exit then waits for no compiler and no GPU.
 hurried_status: int | None = None

@@ -14,7 +14,7 @@ def rates(engine: Engine, job: Job, seconds: float) -> dict[str, float]:
     """By name as for --device. Each rate runs from the end of one launch or batch to the end of another."""
     engine.warm(job)
     began = time.perf_counter()
-    marks = {feeder: (began, feeder.accounts.hashes) for feeder in engine.working_on(job)}
+    marks = {worker: (began, worker.hashes) for worker in engine.working_on(job)}
     queue, searches = engine.queue(), list[Search[list[Solution]]]()
     measured: dict[str, float] = {}
     try:
@@ -24,16 +24,16 @@ def rates(engine: Engine, job: Job, seconds: float) -> dict[str, float]:
                 searches.append(queue.scan(job, on_solution=lambda _: None))
             if searches[0].ends_within(0.05):
                 searches.pop(0).result()
-            for feeder, (since, before) in list(marks.items()):
-                now, hashes = feeder.progress
-                if feeder.retired:
-                    del marks[feeder]
+            for worker, (since, before) in list(marks.items()):
+                now, hashes = worker.progress
+                if worker.retired:
+                    del marks[worker]
                 elif began < now < began + _RAMP_SECONDS:
-                    marks[feeder] = now, hashes
+                    marks[worker] = now, hashes
                 elif now > since + seconds and hashes > before:
-                    name = feeder.device.fleet or feeder.device.name
+                    name = worker.device.fleet or worker.device.name
                     measured[name] = measured.get(name, 0) + (hashes - before) / (now - since)
-                    del marks[feeder]
+                    del marks[worker]
     finally:
         queue.cancel()
     if not measured and (lost := [device for device in engine.stats() if device.retired]):

@@ -40,4 +40,4 @@ class Queue(Calls):
         for search in reversed(list(self._pending)):
             with self._scheduler.lock:
                 search.todo.clear()
-            self._scheduler.conclude(search)
+            self._scheduler.conclude(search, here=True)

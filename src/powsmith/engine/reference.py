@@ -1,12 +1,13 @@
 """What a hash function means: by the interpreter if that is quick, and else by the CPU."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from powsmith.compiler.cost import CostModel
 from powsmith.compiler.graph import Fault
 from powsmith.compiler.kernel import Kernel
+from powsmith.compiler.targets import Form
 from powsmith.engine.areas import Area
 from powsmith.engine.programs import PadProgram, Program, Uncompilable, build
 from powsmith.errors import DeviceError, PuzzleError
@@ -53,8 +54,8 @@ def _interpreted(job: Job, row: int, nonce: int) -> bytes | None:
 class Reference:
     """For the jobs of one puzzle and one size of scratchpad. Ctrl-C acts between a long hash's turns."""
 
-    def __init__(self, pad_lines: int, limits: Callable[[], Limits]) -> None:
-        self._pad_lines, self._limits, self._lock = pad_lines, limits, threading.RLock()
+    def __init__(self, pad_lines: int, memory: int | None) -> None:
+        self._pad_lines, self._memory, self._lock = pad_lines, memory, threading.RLock()
         self._program: Program | None = None
         self._trusted = False
         self.closed = False  # A check that comes late is still served, and leaves no program behind.
@@ -68,7 +69,6 @@ class Reference:
                 self.close()
 
     def _load(self, job: Job) -> Program:
-        from powsmith.compiler.targets import Form
         from powsmith.devices.cpu.driver import SingleHash
 
         device = SingleHash()
@@ -78,7 +78,7 @@ class Reference:
         self._costs = CostModel(kernel.nodes)
         try:
             if kernel.sweeps:
-                return PadProgram(device, recipe, self._pad_lines, Limits(self._limits().memory))
+                return PadProgram(device, recipe, self._pad_lines, Limits(self._memory))
             form = recipe.forms()[0]
             return Program(device, build(recipe, form), form)
         except Uncompilable as error:

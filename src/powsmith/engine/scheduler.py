@@ -1,4 +1,4 @@
-"""Which search goes next, and the bookkeeping of slices that are out.
+"""Which search goes next, and what becomes of the slices that are out.
 
 A caller's thread may be interrupted at any instruction. So it changes nothing here but single entries of a
 dict, under a lock of C's, and the engine's threads drop whatever it has left half done.
@@ -9,29 +9,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from operator import attrgetter, call
+from operator import attrgetter
 from typing import Any
 
+from powsmith.engine.areas import Area
 from powsmith.engine.programs import Launch, Program
-from powsmith.engine.search import Portion, Runner, Search, Trial
+from powsmith.engine.search import Portion, Search, SelfTest
+from powsmith.engine.threads import ThreadPool, Wakeup
 from powsmith.kernels.launch import MAX_SLICES
 from powsmith.puzzles import Solution
-
-
-class Bell:
-    """Wakes one thread. A ring that comes while it is awake ends its next sleep at once."""
-
-    def __init__(self) -> None:
-        self._lock = _thread.allocate_lock()
-
-    def ring(self) -> None:
-        if self._lock.locked():
-            with suppress(RuntimeError):  # Another thread has just rung.
-                self._lock.release()
-
-    def sleep(self, seconds: float | None = None) -> bool:
-        """Whether it was rung."""
-        return self._lock.acquire(timeout=-1 if seconds is None else seconds)
 
 
 class Scheduler:
@@ -44,7 +30,8 @@ class Scheduler:
     def __init__(self) -> None:
         self.lock = _thread.RLock()
         self.searches: dict[Search[Any], None] = {}  # The longest unserved first.
-        self.bells: list[Bell] = []
+        self.wakeups: list[Wakeup] = []  # Each device's.
+        self.threads = ThreadPool()  # For checks and callbacks, so that a slow one delays no other search.
         self.closed = False
 
     def add(self, search: Search[Any]) -> None:
@@ -65,8 +52,8 @@ class Scheduler:
             self.wake()
 
     def wake(self) -> None:
-        for bell in self.bells:
-            bell.ring()
+        for wakeup in self.wakeups:
+            wakeup.set()
 
     def snapshot(self) -> list[Search[Any]]:
         with self.lock:
@@ -78,15 +65,11 @@ class Scheduler:
         if len(line) < 2:
             return line
         # A self-test shares the device with whatever runs: no priority starves it, and it starves none.
-        top = max((search.priority for search in line if not isinstance(search, Trial)), default=0)
-        line = [search for search in line if search.priority == top or isinstance(search, Trial)]
-        led, behind = set(), dict[Search[Any], None]()
-        for search in sorted(
-            (search for search in line if search.queue is not None), key=attrgetter("place")
-        ):
-            if search.queue in led:
-                behind[search] = None
-            led.add(search.queue)
+        top = max((search.priority for search in line if not isinstance(search, SelfTest)), default=0)
+        line = [search for search in line if search.priority == top or isinstance(search, SelfTest)]
+        queued = sorted((search for search in line if search.queue is not None), key=attrgetter("place"))
+        earliest = {search.queue: search for search in reversed(queued)}
+        behind = dict.fromkeys(search for search in queued if search is not earliest[search.queue])
         line = [search for search in line if search not in behind]
         if easiest_first:
             line.sort(key=attrgetter("expected"))
@@ -124,35 +107,57 @@ class Scheduler:
         for index in ended:
             launch.stop(index)
 
-    def settle(
-        self,
-        portion: Portion,
-        found: Sequence[Solution] = (),
-        again: bool = False,
-        in_halves: bool = False,
-        end_on: Runner = call,
-    ) -> None:
-        """Close a slice's account: with its checked solutions, or to be searched `again`."""
-        search = portion.search
+    def check(self, search: Search[Any], check: Callable[[], None]) -> None:
+        """Have it run off the device's thread, after the search's earlier checks."""
         with self.lock:
-            news = search.accept(found) if found else ()
+            search.checks.append(check)
+            if len(search.checks) > 1:
+                return
+        run_checks = partial(self._run_checks, search)
+        if search.check_on:
+            with suppress(RuntimeError):  # Its loop has closed.
+                search.check_on(run_checks)
+                return
+        self.threads.run(run_checks)
+
+    def _run_checks(self, search: Search[Any]) -> None:
+        """A check stays listed while it runs, so no second thread starts on the search's checks."""
+        more = True
+        while more:
+            search.checks[0]()
+            with self.lock:
+                search.checks.popleft()
+                more = bool(search.checks)
+            if search.todo and not search.done():
+                self.wake()
+
+    def deliver(self, search: Search[Any], found: Sequence[Solution]) -> None:
+        """Solutions that have been checked."""
+        with self.lock:
+            news = search.accept(found)
         try:
             for solution in news:
                 if search.on_solution and not search.done():
                     search.on_solution(solution)
         except BaseException as error:  # Even `sys.exit`, which would end a thread of the engine.
             search.end(error)
+
+    def settle(self, portion: Portion, again: Sequence[Area] = (), here: bool = False) -> None:
+        """The slice is no longer out. The areas in `again` have yet to be searched."""
+        search = portion.search
         with self.lock:
             search.unsettled -= portion.area.size
-            if again:
-                search.give_back(portion.area, in_halves)
-        self.conclude(search, end_on)
+            search.todo += [area for area in reversed(again) if area.size]
+        self.conclude(search, here)
 
-    def conclude(self, search: Search[Any], end_on: Runner = call) -> None:
-        """End the search if it is over. `end_on` chooses the thread, which then runs its callbacks."""
+    def conclude(self, search: Search[Any], here: bool) -> None:
+        """End the search if it is over. Its callbacks run `here`, or else on the pool."""
         with self.lock:
             conclusion = search.conclusion()
-        if conclusion is not None and not search.done():
-            end_on(partial(search.end, conclusion))
-        elif search.todo:
-            self.wake()
+        if conclusion is None or search.done():
+            if search.todo:
+                self.wake()
+        elif here:
+            search.end(conclusion)
+        else:
+            self.threads.run(partial(search.end, conclusion))

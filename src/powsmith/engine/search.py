@@ -33,7 +33,7 @@ class Key(NamedTuple):
 
 
 class Portion(NamedTuple):
-    """A slice that is out, with the test that it was given."""
+    """A slice that is out on a device, with the test that it was given."""
 
     search: "Search[Any]"
     area: Area
@@ -107,18 +107,14 @@ class Search(SafeFuture[Result]):
     def take(self, capacity: Capacity, hashes: float) -> Portion:
         """The next slice: about `hashes` large, or less if more would be of no use."""
         useful, rows = self._useful(capacity)
-        # A memory-hard batch takes as long with idle lanes as with full ones.
-        least = min(capacity.lanes, HIT_CAPACITY // 2) if self.job.pad_lines else 1
-        hashes = max(hashes, capacity.lanes) if self.job.pad_lines else hashes
+        least = 1
+        if self.job.pad_lines:  # A memory-hard batch takes as long with idle lanes as with full ones.
+            least, hashes = min(capacity.lanes, HIT_CAPACITY // 2), max(hashes, capacity.lanes)
         wish = Wish(hashes, useful, capacity.lanes, least, capacity.nonces, int(min(rows, capacity.rows)))
         area, rest = cut(self.todo.pop(), wish)
         self.todo += reversed(rest)
         self.unsettled += area.size
         return Portion(self, area, self.test, area.slice(self.job, self.test.data, self.first))
-
-    def give_back(self, area: Area, in_halves: bool = False) -> None:
-        parts = area.split_nonces(-(-area.nonces // 2)) if in_halves else [area]
-        self.todo += [part for part in reversed(parts) if part.size]
 
     def wants_check(self, outcome: Outcome) -> bool:
         """An overflowed slice is checked when its halves have been run."""
@@ -251,7 +247,7 @@ class Best(Search[list[Solution]]):
         return [self.best] if self.best else super()._timed_out(error)
 
 
-class Trial(Search[Outcome]):
+class SelfTest(Search[Outcome]):
     """One slice for one program, which need not have proved itself. It ends with the unchecked outcome."""
 
     def __init__(self, job: Job, area: Area, test: Criterion, program: Program, cost: Cost) -> None:

@@ -5,22 +5,17 @@ own launches, so tuning wastes none of its work.
 """
 
 import copy
-import json
+import logging
 import time
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from functools import partial
 
-from powsmith.compiler.cost import Cost
-from powsmith.compiler.passes import Machine
 from powsmith.compiler.targets import Form
-from powsmith.devices import Device
 from powsmith.engine.areas import Area
-from powsmith.engine.loaded import Loaded
+from powsmith.engine.loader import Choice, LoadedProgram, Loader, Timing, remember
 from powsmith.engine.programs import Program, Uncompilable
-from powsmith.engine.scheduler import Scheduler
 from powsmith.engine.search import Filler
 from powsmith.errors import DeviceError
-from powsmith.kernels import cache
 from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import Job
 
@@ -30,42 +25,46 @@ _HEAT_SECONDS = 3  # A heat that has not had its launches by then is given up.
 _TURN_SECONDS, _TURNS = 3e-4, 40  # On the CPU. The best of many short turns is little disturbed by others.
 
 
-class Choice(NamedTuple):
-    form: Form
-    threads: int | None  # None: as many as the driver says.
-
-
-class Bench(Protocol):
-    """What the tuner needs of a device's shelf."""
-
-    device: Device
-    scheduler: Scheduler
-
-    def plain_program(self, recipe: Recipe, form: Form) -> Program: ...
-    def proved(self, program: Program, job: Job, cost: Cost) -> Program: ...
-    def discard(self, program: Program) -> None: ...
-
-
 class Interrupted(Exception):
     """There is no work to time the rivals on, or the program is gone."""
 
 
-def _key(device: Device, recipe: Recipe) -> object:
-    return "tuning", recipe.kernel().fingerprint, device.target, device.identity
+def begin(loader: Loader, loaded: LoadedProgram, job: Job, eager: bool) -> None:
+    """In the background, unless that is done or under way."""
+    if loaded.tuned or loaded.tuning:
+        return
+    loaded.tuning = True
+    try:
+        loader.in_background(partial(_tune, loader, loaded, job, eager))
+    except RuntimeError:  # With no thread to spare, it stays untuned.
+        loaded.tuned = True
 
 
-def remembered(device: Device, recipe: Recipe) -> Choice | None:
-    if not (saved := cache.read(_key(device, recipe))):
-        return None
-    (machine, *rest), threads = json.loads(saved)
-    return Choice(Form(Machine(*machine), *rest), threads)
+def _tune(loader: Loader, loaded: LoadedProgram, job: Job, eager: bool) -> None:
+    try:
+        if memory := loaded.program.memory:  # The memory plan has given its form.
+            for buffer in memory:
+                loader.device.touch(buffer)
+        else:
+            Race(loader, loaded, job, eager).run()
+        loaded.tuned = True
+    except Interrupted:
+        loaded.tune_at = 2 * loaded.seconds
+        loaded.tuned = eager  # Whoever waits for it would wait for ever.
+    except Exception as error:  # The form that passed the self-test is still there.
+        if not loader.scheduler.closed and not loaded.dropped:
+            logging.getLogger("powsmith").warning("a kernel stays untuned: %s", error)
+        loaded.tuned = True  # Only now may `warm` return, and its caller exit.
+    finally:
+        loaded.tuning = False
+        loader.scheduler.wake()
 
 
 class Race:
-    def __init__(self, bench: Bench, loaded: Loaded, job: Job, eager: bool) -> None:
+    def __init__(self, loader: Loader, loaded: LoadedProgram, job: Job, eager: bool) -> None:
         """An `eager` race makes work of its own while the device has no other."""
-        self._bench, self._loaded, self._job, self._eager = bench, loaded, job, eager
-        self._recipe = Recipe(job.puzzle, job.test.kind, bench.device.target)
+        self._loader, self._loaded, self._job, self._eager = loader, loaded, job, eager
+        self._recipe = Recipe(job.puzzle, job.test.kind, loader.device.target)
         self._cost = loaded.cost(job)
         self._programs: dict[Form, Program | None] = {loaded.program.form: loaded.program}
 
@@ -77,17 +76,16 @@ class Race:
                 self._race(rivals)
             self._race([(loaded.program, threads) for threads in dict.fromkeys(loaded.program.module.grids)])
         finally:
-            with self._bench.scheduler.lock:
+            with self._loader.scheduler.lock:
                 loaded.rival, loaded.building = None, False
             for program in self._programs.values():
                 if program and program is not loaded.program:
-                    self._bench.discard(program)
+                    self._loader.discard(program)
         self._require_wanted()  # Else rivals may have failed only because the device was closing.
-        choice = Choice(loaded.program.form, loaded.program.threads)
-        cache.write(_key(self._bench.device, recipe), json.dumps(choice).encode())
+        remember(self._loader.device, recipe, Choice(loaded.program.form, loaded.program.threads))
 
     def _require_wanted(self) -> None:
-        if self._loaded.dropped or self._bench.scheduler.closed:
+        if self._loaded.dropped or self._loader.scheduler.closed:
             raise Interrupted
 
     def _new(self, forms: Sequence[Form]) -> list[tuple[Program, int]]:
@@ -98,8 +96,8 @@ class Race:
             self._programs[form] = None
             self._loaded.building = not self._eager
             try:
-                program = self._bench.plain_program(self._recipe, form)
-                self._programs[form] = self._bench.proved(program, self._job, self._cost)
+                program = self._loader.plain_program(self._recipe, form)
+                self._programs[form] = self._loader.proved(program, self._job, self._cost)
             except (DeviceError, Uncompilable):  # Too large a workgroup, say, or shuffles over too few lanes.
                 continue
             rivals.append((program, program.threads))
@@ -117,33 +115,30 @@ class Race:
             if max(rates) > rates[0] * _MARGIN:
                 winner = entrants[rates.index(max(rates))]
         finally:
-            with self._bench.scheduler.lock:
+            with self._loader.scheduler.lock:
                 loaded.rival = None
                 if not loaded.dropped:
                     program, threads = winner
                     loaded.program, program.threads = program, threads
 
     def _rates_here(self, programs: Sequence[Program]) -> list[float] | None:
-        """Hashes a second, on this thread. None if the device cannot do that."""
-        job, capacity = self._job, programs[0].capacity(self._cost)
-        rows = min(job.rows, *(program.capacity(self._cost).rows for program in programs))
+        """Hashes a second, on this thread. Only on the CPU, and if a turn would not hold the GIL for long."""
+        job, capacities = self._job, [program.capacity(self._cost) for program in programs]
+        rows = min(job.rows, *(capacity.rows for capacity in capacities))
+        nonces = min(3 * capacities[0].lanes, job.puzzle.nonces)
+        if not self._loader.device.is_host or self._cost.operations * nonces * rows > 1 << 30:
+            return None
 
-        def seconds(program: Program, nonces: int) -> float | None:
+        def seconds(program: Program) -> float:
             piece = Area(0, rows, 0, nonces).slice(job, bytes(len(job.test.data)))
             started = time.perf_counter()
-            return program.run_here(piece) and time.perf_counter() - started
+            if not program.run_here(piece):
+                raise Interrupted
+            return time.perf_counter() - started
 
-        nonces = min(3 * capacity.lanes, job.puzzle.nonces)
-        slow = self._cost.operations * nonces * rows > 1 << 30  # A turn would hold the GIL for long.
-        if slow or not self._bench.device.is_host:
-            return None
-        while (
-            (taken := seconds(programs[0], nonces)) and taken < _TURN_SECONDS and nonces < job.puzzle.nonces
-        ):
+        while seconds(programs[0]) < _TURN_SECONDS and nonces < job.puzzle.nonces:
             nonces = min(2 * nonces, job.puzzle.nonces)
-        if not taken:
-            return None
-        turns = [[seconds(program, nonces) or 1 for program in programs] for _ in range(_TURNS)]
+        turns = [[seconds(program) for program in programs] for _ in range(_TURNS)]
         return [rows * nonces / min(times) for times in zip(*turns, strict=True)]
 
     def _rates_in_heats(self, entrants: Sequence[tuple[Program, int]]) -> list[float]:
@@ -159,14 +154,18 @@ class Race:
 
         A device finishes one program's launches before it starts another's, and a copy is another.
         """
-        loaded, scheduler, rival = self._loaded, self._bench.scheduler, copy.copy(program)
+        loaded, scheduler, rival = self._loaded, self._loader.scheduler, copy.copy(program)
         with scheduler.lock:
             loaded.rival, rival.threads, loaded.timings = rival, threads, []
         filler, deadline = Filler(self._job, rival, self._cost), time.monotonic() + _HEAT_SECONDS
+
+        def timings() -> list[Timing]:
+            return [timing for timing in loaded.timings if timing.program is rival]
+
         try:
             if self._eager:
                 scheduler.add(filler)
-            while len(own := [timing for timing in loaded.timings if timing[0] is rival]) < _LAUNCHES:
+            while len(timings()) < _LAUNCHES:
                 self._require_wanted()
                 if time.monotonic() > deadline:
                     raise Interrupted
@@ -175,6 +174,6 @@ class Race:
             filler.cancel()
             with scheduler.lock:
                 loaded.rival = None
-        time.sleep(rival.device.depth * max(timing[2] for timing in own))  # For those still in flight.
-        own = [timing for timing in loaded.timings if timing[0] is rival]
-        return sum(timing[1] for timing in own) / sum(timing[2] for timing in own)
+        time.sleep(rival.device.depth * max(t.seconds for t in timings()))  # For those still in flight.
+        own = timings()
+        return sum(timing.operations for timing in own) / sum(timing.seconds for timing in own)

@@ -4,7 +4,7 @@ It counts its own ticks and reads no clock, so a machine that slept or a process
 taken for a hung device.
 """
 
-from powsmith.engine.feeder import Feeder
+from powsmith.engine.worker import Worker
 from powsmith.errors import DeviceError
 
 TICK_SECONDS = 1.0
@@ -23,18 +23,18 @@ class Watchdog:
         self._now[call] = self._before.get(call, 0) + 1
         return self._now[call]
 
-    def tick(self, feeders: list[Feeder]) -> None:
+    def tick(self, workers: list[Worker]) -> None:
         self._before, self._now = self._now, {}
-        for feeder in feeders:
-            if feeder.retired or feeder.device.is_host:
+        for worker in workers:
+            if worker.retired or worker.device.is_host:
                 continue
-            if flight := feeder.waiting_for:
-                launch = feeder, id(flight), feeder.landings
-                self._watch(feeder, launch, LAUNCH_TICKS if flight.loaded else COMPILE_TICKS)
-            if call := feeder.shelf.calling:
-                self._watch(feeder, call, COMPILE_TICKS)
+            if batch := worker.waiting_for:
+                patience = LAUNCH_TICKS if batch.loaded else COMPILE_TICKS
+                self._watch(worker, (batch, worker.launches), patience)
+            for call in list(worker.loader.calls):
+                self._watch(worker, call, COMPILE_TICKS)
 
-    def _watch(self, feeder: Feeder, call: object, patience: int) -> None:
+    def _watch(self, worker: Worker, call: object, patience: int) -> None:
         if self.age(call) > patience:
-            feeder.retire(DeviceError(f"it has not answered for {patience * TICK_SECONDS:g} s"))
-            feeder.device.abort()
+            worker.retire(DeviceError(f"it has not answered for {patience * TICK_SECONDS:g} s"))
+            worker.device.abort()

@@ -1,95 +1,149 @@
-"""One device's programs: loading and proving them off its thread, and dropping them."""
+"""One device's programs: loading and self-testing them off its thread, and dropping them."""
 
+import json
 import threading
-from collections.abc import Callable, Collection
-from contextlib import suppress
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from powsmith.compiler.cost import Cost, CostModel
 from powsmith.compiler.message import Bytes
+from powsmith.compiler.passes import Machine
 from powsmith.compiler.targets import Form
 from powsmith.devices import Device
-from powsmith.engine import tuner
 from powsmith.engine.checker import Checker
 from powsmith.engine.lifetime import in_background
-from powsmith.engine.loaded import Loaded
+from powsmith.engine.pacer import Pacer
 from powsmith.engine.programs import PadProgram, Program, Uncompilable, build
 from powsmith.engine.reference import require_pad_lines
 from powsmith.engine.scheduler import Scheduler
-from powsmith.engine.search import Key, Search, Trial
+from powsmith.engine.search import Key, Search, SelfTest
 from powsmith.errors import DeviceError, NotEnoughMemory, PowsmithError, PuzzleError
+from powsmith.kernels import cache
 from powsmith.kernels.launch import Outcome
 from powsmith.kernels.plan import Limits
 from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import Job, Puzzle
 
 MAX_PROGRAMS = 32  # That no search needs, and that are kept for the next.
-_MAX_LOADERS = 4
+_MAX_LOADS = 4  # At once.
+_TUNE_AFTER = 1.0  # Seconds of work on one program.
 # A driver that cannot compile this can compile nothing.
 _CANARY = Job(Puzzle("canary", lambda a: Bytes.of([a.nonce * 3], "big"), data_size=0, digest_size=4), b"", 0)
 
 
-class Shelf:
+class Choice(NamedTuple):
+    """What tuning found best."""
+
+    form: Form
+    threads: int | None  # None: as many as the driver says.
+
+
+def _cache_key(device: Device, recipe: Recipe) -> object:
+    return "tuning", recipe.kernel().fingerprint, device.target, device.identity
+
+
+def remember(device: Device, recipe: Recipe, choice: Choice) -> None:
+    cache.write(_cache_key(device, recipe), json.dumps(choice).encode())
+
+
+def remembered(device: Device, recipe: Recipe) -> Choice | None:
+    if not (saved := cache.read(_cache_key(device, recipe))):
+        return None
+    (machine, *rest), threads = json.loads(saved)
+    return Choice(Form(Machine(*machine), *rest), threads)
+
+
+class Timing(NamedTuple):
+    program: Program
+    operations: float
+    seconds: float
+
+
+class LoadedProgram:
+    """A program that has passed its self-test, with its pace and the state of its tuning."""
+
+    def __init__(self, program: Program, costs: CostModel, cost: Cost, tuned: bool) -> None:
+        self.program, self._costs = program, costs
+        self.pacer = Pacer(program.capacity(cost).lanes * min(cost.operations, 1 << 16))
+        self.used = time.monotonic()
+        self.dropped = False
+        self.seconds, self.tune_at = 0.0, _TUNE_AFTER  # Of its work: so far, and when tuning begins.
+        self.tuned, self.tuning = tuned, False
+        self.building = False  # Whether the tuner is compiling, which holds the GIL and a driver's locks.
+        self.rival: Program | None = None  # While the tuner times it, it does the work. The tuner closes it.
+        self.timings: list[Timing] = []  # Of the launches meanwhile.
+
+    def cost(self, job: Job) -> Cost:
+        return self._costs.of(lambda count: job.interpret([count])[0])
+
+
+class Loader:
     def __init__(
         self,
         device: Device,
         scheduler: Scheduler,
         checker: Checker,
-        limits: Callable[[], Limits],
         failed: Callable[[Search[Any], Exception], None],
     ) -> None:
-        self.device, self.scheduler, self._checker, self._limits = device, scheduler, checker, limits
-        self._failed = failed
-        self.loaded: dict[Key, Loaded] = {}
+        self.device, self.scheduler, self._checker, self._failed = device, scheduler, checker, failed
+        self.loaded: dict[Key, LoadedProgram] = {}
         self.loading: set[Key] = set()
-        self.closed = False
-        self.calling: object | None = None  # A new object for each call into the driver, for the watchdog.
-        self._gate = threading.Lock()  # Held to open, plan, load and close.
+        self.calls: set[object] = set()  # An object for each call into the driver that is under way.
+        self._calls_changed = threading.Condition()
+        self._opening = threading.Lock()
+        self._planning = threading.Lock()  # A memory plan must see what the one before it has allocated.
         self._discarded: list[Program] = []
-        self._opening = False
+        self._requested = self._closed = False
 
     def in_background(self, function: Callable[[], None]) -> None:
         in_background(function, "set-up", gpu=not self.device.is_host)
 
-    def _with_device(self, function: Callable[[], Any]) -> Any:
-        """Only what fails in here, or a wrong result, can count against the device."""
-        with self._gate:
-            if self.closed:
+    @contextmanager
+    def _driver(self) -> Iterator[None]:
+        """The device is open in here. Only what fails in here, or a wrong result, can count against it."""
+        call = object()
+        with self._calls_changed:
+            if self._closed:
                 raise DeviceError("it is closed")
-            self.calling = object()
-            try:
+            self.calls.add(call)
+        try:
+            with self._opening:
                 self.device.open()
-                return function()
-            except (PowsmithError, PuzzleError, MemoryError):
-                raise
-            except Exception as error:  # Whatever a device's library raises.
-                raise DeviceError(str(error) or type(error).__name__) from error
-            finally:
-                self.calling = None
+            yield
+        except (PowsmithError, PuzzleError, MemoryError):
+            raise
+        except Exception as error:  # Whatever a device's library raises.
+            raise DeviceError(str(error) or type(error).__name__) from error
+        finally:
+            with self._calls_changed:
+                self.calls.remove(call)
+                self._calls_changed.notify()
 
     def _open(self) -> None:
-        with suppress(Exception):  # The loader tries again, and reports it.
-            self._with_device(lambda: None)
+        with suppress(Exception), self._driver():  # The load tries again, and reports it.
+            pass
 
     # On the device's thread
 
-    def request(self, search: Search[Any], wanted: Collection[Key]) -> None:
-        """Begin to load the search's program, unless it must wait for other loaders."""
-        if sum(key in wanted for key in list(self.loading)) >= _MAX_LOADERS:
+    def request(self, search: Search[Any], wanted: Collection[Key], limits: Limits) -> None:
+        """Begin to load the search's program, unless it must wait for other loads."""
+        if sum(key in wanted for key in list(self.loading)) >= _MAX_LOADS:
             return
-        unwanted = [key for key in list(self.loaded) if key not in wanted]  # Copies, as loaders change both.
+        unwanted = [key for key in list(self.loaded) if key not in wanted]  # Copies, as loads change both.
         unwanted.sort(key=lambda key: self.loaded[key].used, reverse=True)
         for number, key in enumerate(unwanted, 1):
             if number >= MAX_PROGRAMS or key.pad_lines:
                 self._drop(key)
         if search.job.pad_lines:  # The plan must see their memory free.
             self.sweep(lambda program: not program.memory)
-        if not self._opening:  # While the kernel is compiled.
-            self._opening = True
+        if not self._requested:  # The device opens while the first kernel is compiled.
+            self._requested = True
             self.in_background(self._open)
         self.loading.add(search.key)
-        self.in_background(partial(self._load, search))
+        self.in_background(partial(self._load, search, limits))
 
     def _drop(self, key: Key) -> None:
         with self.scheduler.lock:  # The tuner must not put a winner in its place meanwhile.
@@ -107,16 +161,17 @@ class Shelf:
     def close(self) -> None:
         """Once no launch is in flight."""
         with self.scheduler.lock:
-            self.closed = True
+            self._closed = True
             programs, self._discarded = self._discarded, []
             for loaded in self.loaded.values():
                 loaded.dropped = True
                 programs.append(loaded.program)
             self.loaded = {}
-        with self._gate:
-            for close in *(program.close for program in programs), self.device.close:
-                with suppress(Exception):  # A broken device may fail at this too.
-                    close()
+        with self._calls_changed:
+            self._calls_changed.wait_for(lambda: not self.calls)
+        for close in *(program.close for program in programs), self.device.close:
+            with suppress(Exception):  # A broken device may fail at this too.
+                close()
 
     # On other threads
 
@@ -125,24 +180,25 @@ class Shelf:
             if self.device.is_host:  # Its programs need no open device, and outlive a closed one.
                 program.close()
             else:
-                self._with_device(program.close)
+                with self._driver():
+                    program.close()
 
     def discard(self, program: Program) -> None:
         with self.scheduler.lock:
-            if not self.closed:
+            if not self._closed:
                 self._discarded.append(program)
                 self.scheduler.wake()
                 return
         self._close(program)
 
-    def _run(self, trial: Trial) -> Outcome:
-        self.scheduler.add(trial)
-        while not trial.ends_within(1):
-            if self.closed:
-                trial.cancel()
-        if trial.cancelled():
+    def _run(self, test: SelfTest) -> Outcome:
+        self.scheduler.add(test)
+        while not test.ends_within(1):
+            if self._closed:
+                test.cancel()
+        if test.cancelled():
             raise DeviceError("it is closed")
-        return trial.result()
+        return test.result()
 
     def proved(self, program: Program, job: Job, cost: Cost) -> Program:
         try:
@@ -153,10 +209,11 @@ class Shelf:
         return program
 
     def plain_program(self, recipe: Recipe, form: Form) -> Program:
-        program: Program = self._with_device(partial(Program, self.device, build(recipe, form), form))
-        return program
+        artifact = build(recipe, form)
+        with self._driver():
+            return Program(self.device, artifact, form)
 
-    def _load(self, search: Search[Any]) -> None:
+    def _load(self, search: Search[Any], limits: Limits) -> None:
         job = search.job
         try:
             recipe = Recipe(job.puzzle, search.key.kind, self.device.target)
@@ -165,15 +222,15 @@ class Shelf:
             costs = CostModel(kernel.nodes)
             cost = costs.of(lambda count: (job.self_test or job).interpret([count])[0])
             self.require_iterations(cost)
-            program, tuned = self._program(recipe, job, bool(kernel.sweeps))
-            loaded = Loaded(self.proved(program, job, cost), costs, cost, tuned)
+            program, tuned = self._program(recipe, job, bool(kernel.sweeps), limits)
+            loaded = LoadedProgram(self.proved(program, job, cost), costs, cost, tuned)
             with self.scheduler.lock:
-                if not self.closed:
+                if not self._closed:
                     self.loaded[search.key] = loaded
                     return
             self.discard(program)
         except BaseException as error:  # A user's hash may raise anything.
-            if not self.closed and not self.scheduler.closed:
+            if not self._closed and not self.scheduler.closed:
                 self._failed(search, error if isinstance(error, Exception) else PuzzleError(repr(error)))
         finally:
             self.loading.discard(search.key)
@@ -181,7 +238,10 @@ class Shelf:
 
     def _team(self, job: Job) -> int:
         """So that the first trace is one that the plan needs too."""
-        return int(self._with_device(lambda: self.device.models(0)[0].team)) if job.pad_lines else 1
+        if not job.pad_lines:
+            return 1
+        with self._driver():
+            return self.device.models(0)[0].team
 
     def allows(self, cost: Cost) -> bool:
         return not self.device.iterations or cost.iterations + 16 <= self.device.iterations
@@ -192,13 +252,13 @@ class Shelf:
                 f"its driver allows {self.device.iterations:,} iterations of loops in one hash"
             )
 
-    def _program(self, recipe: Recipe, job: Job, has_pad: bool) -> tuple[Program, bool]:
+    def _program(self, recipe: Recipe, job: Job, has_pad: bool, limits: Limits) -> tuple[Program, bool]:
         """The best form that is known, and whether tuning chose it."""
         try:
             if has_pad:
-                make = partial(PadProgram, self.device, recipe, job.pad_lines, self._limits())
-                return self._with_device(make), False
-            choice = tuner.remembered(self.device, recipe)
+                with self._planning, self._driver():
+                    return PadProgram(self.device, recipe, job.pad_lines, limits), False
+            choice = remembered(self.device, recipe)
             program = self.plain_program(recipe, choice.form if choice else recipe.forms()[0])
             if choice and choice.threads:
                 program.threads = choice.threads

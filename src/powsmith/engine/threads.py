@@ -1,4 +1,7 @@
-"""Threads for the host's checks and the users' callbacks. A slow one delays no other search."""
+"""Waking a thread, and a pool of them.
+
+The standard library's `Event` can be wedged by Ctrl-C, and its pool takes no work from an exit handler.
+"""
 
 import threading
 from collections import deque
@@ -11,7 +14,23 @@ _MOST_THREADS = 256
 _IDLE_SECONDS = 10  # After which a thread ends.
 
 
-class Crew:
+class Wakeup:
+    """An event for one sleeper. One that is set while it is awake ends its next sleep at once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def set(self) -> None:
+        if self._lock.locked():
+            with suppress(RuntimeError):  # Another thread has just set it.
+                self._lock.release()
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """Whether it was set."""
+        return self._lock.acquire(timeout=-1 if seconds is None else seconds)
+
+
+class ThreadPool:
     """While work waits, one thread is free or starting. So quick work needs few, and slow work gets more."""
 
     def __init__(self) -> None:
@@ -24,13 +43,13 @@ class Crew:
         with self._changed:
             self._work.append(function)
             self._changed.notify()
-            self._hire()
+            self._grow()
             if self._threads:
                 return
             self._work.pop()
         function()  # No thread can be had, and the work must not be lost.
 
-    def _hire(self) -> None:
+    def _grow(self) -> None:
         if self._work and not self._free and self._threads < _MOST_THREADS:
             with suppress(RuntimeError):  # With no thread to spare, the work waits for a busy one.
                 in_background(self._serve, "check")
@@ -52,7 +71,7 @@ class Crew:
                 self._threads -= 1
                 return None
             function = self._work.popleft()
-            self._hire()
+            self._grow()
             return function
 
     def close(self) -> None:

@@ -1,19 +1,22 @@
-"""A launch from its start until its slices are settled, and what a device does next about its launches."""
+"""Slices that are launched together, and what a device does next about them."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
-from powsmith.engine.loaded import Loaded
+from powsmith.engine.loader import LoadedProgram, Timing
 from powsmith.engine.programs import Launch, Program
 from powsmith.engine.search import Portion, Search
 from powsmith.kernels.launch import Outcome
 
 _PAD_SHARE = 0.625  # Of a turn, for a memory-hard slice of quick hashes, so that it ends within one.
+_WHILE_BUILDING = 0.1  # Seconds of a launch while the tuner compiles, so that the device does not run dry.
 
 
-class Flight:
-    def __init__(self, program: Program, portions: list[Portion], loaded: Loaded | None) -> None:
+class Batch:
+    """It takes one launch, or with a scratchpad as many turns as its hashes need."""
+
+    def __init__(self, program: Program, portions: list[Portion], loaded: LoadedProgram | None) -> None:
         """A self-test has no `loaded`."""
         self.program, self.portions, self.loaded = program, portions, loaded
         self.search = portions[0].search  # A memory-hard batch has no other.
@@ -21,7 +24,7 @@ class Flight:
         self.started = self.seconds = 0.0
 
     def claim(self) -> list[Portion]:
-        """Needs the scheduler's lock. Its slices, for whoever comes first: its feeder, or a retirement."""
+        """Needs the scheduler's lock. Its slices, for whoever comes first: its worker, or a retirement."""
         portions, self.portions = self.portions, []
         for index, portion in enumerate(portions):
             portion.search.launches.discard((self.launch, index))
@@ -37,16 +40,21 @@ class Flight:
         for portion, outcome in zip(portions, outcomes, strict=True):
             assert portion.search.cost
             operations += outcome.hashes * portion.search.cost.operations
-        full = operations > loaded.budget / 4 and all(outcome.complete for outcome in outcomes)
+        full = operations > loaded.pacer.budget / 4 and all(outcome.complete for outcome in outcomes)
         if loaded.tuning and full:
-            loaded.timings.append((self.program, operations, self.seconds))
-        wanted = _PAD_SHARE * device.turn_seconds if self.program.memory else device.seconds
-        loaded.learn(operations, self.seconds + 1e-6, wanted)
+            loaded.timings.append(Timing(self.program, operations, self.seconds))
+        if self.program.memory:
+            wanted = _PAD_SHARE * device.turn_seconds
+        elif loaded.building and device.can_stop:  # Else a cancel would wait for these long launches.
+            wanted = max(device.seconds, _WHILE_BUILDING)
+        else:
+            wanted = device.seconds
+        loaded.pacer.learn(operations, self.seconds + 1e-6, wanted)
 
 
 class Action(Enum):
     SLEEP = auto()
-    LAND = auto()  # Wait for the oldest launch.
+    WAIT = auto()  # For the oldest launch.
     START = auto()
     RESUME = auto()  # Give the program's paused batch its next turn.
     PREEMPT = auto()  # Give up that batch, since another search needs its scratchpad.
@@ -55,15 +63,15 @@ class Action(Enum):
 def decide(
     head: Search[Any] | None,
     program: Program | None,
-    flights: Sequence[Flight],
-    paused: Flight | None,
+    running: Sequence[Batch],
+    paused: Batch | None,
     room: int,
 ) -> Action:
     """`head` is first in line and runs on `program`. At most `room` launches may be in flight."""
-    if not head or not program or len(flights) >= room:
-        return Action.LAND if flights else Action.SLEEP
-    if flights and (program.memory or flights[-1].program is not program):
-        return Action.LAND
+    if not head or not program or len(running) >= room:
+        return Action.WAIT if running else Action.SLEEP
+    if running and (program.memory or running[-1].program is not program):
+        return Action.WAIT
     if not paused:
         return Action.START
     return Action.RESUME if paused.search is head else Action.PREEMPT
