@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks import Figure
-from benchmarks._timing import empty_caches, first_call, header, process, seconds_of, threshold
+from benchmarks._timing import empty_caches, first_call, header, plain_rate, process, seconds_of, threshold
 from powsmith import api, nano, salts
 from tests.nano.facts import ROOT_A, WORK_A, numbered_roots
 
@@ -55,12 +55,16 @@ def _two_cores() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 
 
-def starts(device: str) -> Iterator[Figure]:
-    if device != "cpu":
-        yield _cold_and_warm("nano work, a send", "nano", "work", ROOT_A, *_on(device))
-    if device != "cpu" and sys.platform == "linux":
+def sends(device: str) -> Iterator[Figure]:
+    if plain_rate("nano", device) < 2**32:  # The luck of a few searches would hide the start.
+        return
+    yield _cold_and_warm("nano work, a send", "nano", "work", ROOT_A, "--device", device)
+    if sys.platform == "linux":
         times = [process("nano", "work", ROOT_A, preexec_fn=_two_cores) for _ in range(5)]
         yield Figure("The same with default devices and two cores", statistics.median(times), "s")
+
+
+def starts(device: str) -> Iterator[Figure]:
     for name, command in _SEARCHES.items():
         yield _cold_and_warm(name, *command.split(), *_on(device))
     for name, command in _OTHERS.items():
@@ -129,5 +133,5 @@ def large_inputs(device: str) -> Iterator[Figure]:
 
 
 def run(device: str) -> Iterator[Figure]:
-    for part in imports, starts, outputs, large_inputs:
+    for part in imports, sends, starts, outputs, large_inputs:
         yield from part(device)
