@@ -153,6 +153,7 @@ def test_solana(command):
         ([*CREATE2, "-s", "1", "--salt", "00" * 32], "give no pattern"),
         ([*CREATE2, "-s", "1", "--seed", "1", "--no-random"], "not both"),
         ([*CREATE2, "-s", "1", "-d", ""], "deployer must be 40 hex digits"),
+        ([*CREATE2, "-s", "1", "--constructor-args", ""], "constructor's input is empty"),
         ([*CREATE2, "-s", "1", "--output", "."], "plain file"),
         (["salt", "create2", "-s", "1", "-i", "out/Absent.json"], "cannot read the init code from out"),
         (["salt", "create2", "-s", "1", "-i", "0x60zz"], "init code is not hex"),
@@ -185,3 +186,15 @@ def test_the_manuals_examples(command):
     assert command(*shlex.split(line)).stdout == shown
     [program] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     exec(program, {})
+
+
+def test_the_manuals_long_searches_start(command, tmp_path, monkeypatch):
+    manual = (ROOT / "docs/salts.md").read_text("utf-8").replace("--base $ME", f"--base {oracle.BASE}")
+    lines = re.findall(r"^powsmith (salt (?:create2 -i out/Router|tempo|solana).*)", manual, re.MULTILINE)
+    assert len(lines) == 4
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "out/Router.sol").mkdir(parents=True)
+    (tmp_path / "out/Router.sol/Router.json").write_text(json.dumps({"bytecode": {"object": CODE}}))
+    for line in lines:
+        done = command(*shlex.split(line), "--time-limit", "50ms")
+        assert done.returncode == 0 or "within the time limit" in done.stderr

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from powsmith.puzzles.evm import WORD, keccak
-from powsmith.salts.values import Hex, read_bytes
+from powsmith.salts.values import Hex, read_bytes, read_call
 from powsmith.text import hex_bytes, show_size
 
 Code: TypeAlias = Hex | os.PathLike[str] | BinaryIO
@@ -102,7 +102,7 @@ def init_code(code: Code, constructor_args: Hex | None = None) -> bytes:
     `constructor_args` are ABI-encoded, and an artifact whose constructor takes any must have them.
     """
     contract = _contract(code)
-    arguments = b"" if constructor_args is None else read_bytes(constructor_args, "the constructor arguments")
+    arguments = b"" if constructor_args is None else read_call(constructor_args, "the constructor's input")
     if len(arguments) % WORD:
         raise ValueError(
             f"the constructor arguments are {len(arguments)} bytes, not whole words of 32: "

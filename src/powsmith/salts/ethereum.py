@@ -18,7 +18,7 @@ from powsmith.salts.values import (
     Hex,
     checksummed,
     read_address,
-    read_bytes,
+    read_call,
     read_number,
     read_word,
 )
@@ -169,9 +169,7 @@ def createx(
 
 def _read_safe(deployer: Hex, initializer: Hex, chain_id: int | None) -> tuple[bytes, bytes, bytes]:
     """The factory, the initializer's hash, and the chain as a word or as nothing."""
-    if isinstance(initializer, str) and not initializer.strip():
-        raise ValueError("the initializer is empty: give the call to `setup`, or 0x for none")
-    setup = keccak(read_bytes(initializer, "the initializer"))
+    setup = keccak(read_call(initializer, "the initializer"))
     return read_address(deployer, "the factory"), setup, _chain(chain_id)
 
 

@@ -18,6 +18,13 @@ def read_bytes(value: Hex, what: str, size: int | None = None) -> bytes:
     return bytes(value)
 
 
+def read_call(value: Hex, what: str) -> bytes:
+    """Encoded arguments, of any length. Empty text is refused, since an unset shell variable gives that."""
+    if isinstance(value, str) and not value.strip():
+        raise ValueError(f"{what} is empty: give it in hex, or 0x for none")
+    return read_bytes(value, what)
+
+
 def read_word(value: Hex | int, what: str) -> bytes:
     """32 bytes, which an `int` fills from the right."""
     if isinstance(value, int):

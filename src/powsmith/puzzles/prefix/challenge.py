@@ -87,7 +87,10 @@ class Prefix:
             self._name = getattr(hash, "__name__", "own")
             self._layout = self._raw()
         else:
-            raise ValueError(f"unknown hash {hash!a}: use {', '.join(HASHES)}, or a function of Bytes")
+            raise ValueError(
+                f"unknown hash {hash!a}: use {', '.join(HASHES)}, "
+                "or a function of Bytes, which a command takes as FILE.py:NAME"
+            )
         self._whole = Counter.whole(encoding, self.size, self._layout.beyond(self.size))
 
     def _raw(self) -> Raw:
