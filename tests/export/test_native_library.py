@@ -166,15 +166,38 @@ def test_a_bad_card_gives_one_line_and_no_nonce(card, fault, complaint, monkeypa
     assert (done.returncode, done.stdout) == (1, "") and complaint in line
 
 
-def test_the_manuals_program(tmp_path):
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    assert run("export", "nano", "--target", "c", folder / "nano-pow").returncode == 0
+    checked("make", "-s", "-C", folder / "nano-pow")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("language", "source", "compiler", "package"),
+    [
+        ("c", "wallet.c", "cc", "gcc"),
+        ("rust", "wallet.rs", "rustc", "rustc-web"),
+        ("go", "wallet.go", "go", "golang-go"),
+    ],
+)
+def test_the_manuals_programs(project, language, source, compiler, package):
     manual = (ROOT / "docs/export.md").read_text("utf-8")
-    folder = tmp_path / "nano-pow"
-    assert run("export", "nano", "--target", "c", folder).returncode == 0
-    checked("make", "-s", "-C", folder)
-    (tmp_path / "wallet.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
-    checked("sh", "-c", re.search(r"^cc .*wallet\.c.*", manual, re.MULTILINE)[0], cwd=tmp_path)
-    assert nano.validate("01" + "00" * 31, checked(tmp_path / "wallet").strip(), "receive")
-    arguments = ["718CC2121C3E641059BC1C2CFC45666C99E8AE922F7A807B7D07B62C995D79E2", "fffffe0000000000"]
-    assert (
-        checked(folder / "example", *arguments, "3166768241750400000", "100000") == f"{0x2BF29EF00786A6BC}\n"
-    )
+    program(compiler, package)
+    (project / "wallet").unlink(missing_ok=True)
+    (project / source).write_text(re.search(rf"```{language}\n(.*?)```", manual, re.DOTALL)[1])
+    checked("sh", "-c", re.search(rf"\b{compiler} .*{re.escape(source)}.*", manual)[0], cwd=project)
+    assert nano.validate("01" + "00" * 31, checked(project / "wallet").strip(), "receive")
+
+
+def test_the_example_finds_a_real_blocks_work(project):
+    root = "718CC2121C3E641059BC1C2CFC45666C99E8AE922F7A807B7D07B62C995D79E2"
+    printed = checked(project / "nano-pow/example", root, "fffffe0000000000", "3166768241750400000", "100000")
+    assert printed == f"{0x2BF29EF00786A6BC}\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has a cache of decoded instructions")
+def test_the_linker_cannot_move_a_kernel_within_a_cache_line(project):
+    addresses = re.findall(r"(\w+) [Tt] nano_(?:avx|sse)", checked("nm", project / "nano-pow/example"))
+    assert {int(address, 16) % 64 for address in addresses} == {0}

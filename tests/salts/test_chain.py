@@ -129,6 +129,14 @@ def test_createx(chain, mine, kind, caller, bound):
     assert_lands(chain, address, CREATEX, f"deploy{kind}(bytes32,bytes)", salt, CODE)
 
 
+def test_the_manuals_create3(tools, chain):
+    search, deploy = example("deployCreate3").splitlines()
+    address, salt = re.findall(r"0x\w+", tools.run("sh", "-ec", search, ME=ME))
+    variables = {"SALT": salt, "INIT_CODE": CODE, "ME": ME, "ETH_RPC_URL": chain.url}
+    tools.run("sh", "-ec", f"{deploy} --unlocked", **variables)
+    assert chain.has_code(address)
+
+
 @pytest.mark.parametrize("start", ["00" * 20, "ab" * 20], ids=["zeros", "a stranger"])
 def test_createx_with_a_salt_that_does_not_name_its_caller(chain, start):
     salt = f"0x{start}01{'33' * 11}"
