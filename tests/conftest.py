@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import tempfile
 
 import pytest
@@ -29,6 +30,15 @@ def seeds(pytestconfig):
 
     yield take
     print(f"The last graph alone: --seed {last} --graphs 1")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _close_shared_engines():
+    """Library calls leave them open, and their tuning would take the cores from later tests."""
+    yield
+    if module := sys.modules.get("powsmith.engine.engine"):
+        for engine in list(module._shared.values()):
+            engine.close()
 
 
 def pytest_configure(config):

@@ -96,10 +96,8 @@ class OpenClDevice(PortableDevice):
         model, driver = handle.name.strip(), handle.platform.name.strip()
         self.description = f"{model}, {show_size(handle.global_mem_size)} ({driver}, {self.aliases[0]})"
         self.software = not handle.type & cl.device_type.GPU  # Intel's FPGA emulator is an ACCELERATOR.
-        self.vendor, self.pci = (
-            cards.vendor(handle.vendor_id, f"{handle.vendor} {model}"),
-            _bus_address(handle),
-        )
+        self.vendor = cards.vendor(handle.vendor_id, f"{handle.vendor} {model}")
+        self.pci = _bus_address(handle)
         shares_memory = self.software
         with suppress(cl.Error):  # Deprecated since OpenCL 2.
             shares_memory |= bool(handle.host_unified_memory)

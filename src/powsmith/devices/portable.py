@@ -86,7 +86,9 @@ class PortableDevice(Device):
             models = cards.models_in_step(busy // traits.unit, traits.unit, rounds=4)
         else:  # With many more lanes than run at once, some fill their pads while others read.
             most = (4 if self.software else 16) * busy
-            models = [DeviceModel(traits.unit, busy, most, 0.9, 8e-7, overlap=1.12, store=5.5)]
+            models = [
+                DeviceModel(traits.unit, busy, most, latency=0.9, step_seconds=8e-7, overlap=1.12, store=5.5)
+            ]
         return [model._replace(buffer_bytes=traits.buffer_bytes, buffers=traits.buffers) for model in models]
 
     def load(self, artifact: Artifact, memory: Sequence[Any] = ()) -> Module:

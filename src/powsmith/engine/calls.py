@@ -9,10 +9,11 @@ from powsmith.engine.search import Best, Every, First, Lowest, Runner, Search
 from powsmith.puzzles import Job, Solution
 
 Result = TypeVar("Result")
-CheckOn = Runner | None
 
 
-def _for_one(job: Job, area: Area, priority: float, lowest: bool, check_on: CheckOn) -> Search[Solution]:
+def _for_one(
+    job: Job, area: Area, priority: float, lowest: bool, check_on: Runner | None
+) -> Search[Solution]:
     search = (Lowest if lowest else First)(job, area, priority)
     search.check_on = check_on
     return search
@@ -62,7 +63,7 @@ class Calls(ABC):
         rows: range | None = None,
         priority: float = 0,
         lowest: bool = False,
-        check_on: CheckOn = None,
+        check_on: Runner | None = None,
     ) -> Search[Solution]:
         """Any one solution, sought from a random nonce on, or the `lowest`. It may end with NoSolution.
 
@@ -97,7 +98,7 @@ class Calls(ABC):
         nonces: range | None = None,
         rows: range | None = None,
         lowest: bool = False,
-        check_on: CheckOn = None,
+        check_on: Runner | None = None,
     ) -> Solution:
         """`solve` and wait. Wherever Ctrl-C strikes, no search is left running."""
         area = Area.of(job, rows, nonces)

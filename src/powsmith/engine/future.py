@@ -60,9 +60,8 @@ class SafeFuture(Future[Result]):
 
     def end(self, result: Any) -> None:
         """Deliver a result or an exception, unless it has just been cancelled."""
-        with suppress(
-            InvalidStateError, SystemExit
-        ):  # A callback's `sys.exit` would end the engine's thread.
+        # A callback's `sys.exit` would end the engine's thread.
+        with suppress(InvalidStateError, SystemExit):
             if isinstance(result, BaseException):
                 self.set_exception(result)
             else:

@@ -25,10 +25,6 @@ class Slice(NamedTuple):
     nonce: int
     nonces: int  # At most 2^31, and not across a multiple of 2^32.
 
-    @property
-    def size(self) -> int:
-        return self.rows * self.nonces
-
 
 class Outcome(NamedTuple):
     hits: list[tuple[int, int]]  # Rows and nonces, unchecked.

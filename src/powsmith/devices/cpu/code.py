@@ -17,9 +17,7 @@ class Code:
             self.address = self._link(object_file, function)
 
     def _link(self, object_file: bytes, function: str) -> int:
-        if (
-            sys.platform == "win32"
-        ):  # There, a function with a large frame calls this to touch it page by page.
+        if sys.platform == "win32":  # A function with a large frame calls this to touch it page by page.
             probe = ctypes.cast(ctypes.WinDLL("ntdll")["__chkstk"], ctypes.c_void_p)
             llvm.add_symbol("__chkstk", probe.value)
         # LLVM's own memory manager maps each section apart, perhaps with gigabytes between them.

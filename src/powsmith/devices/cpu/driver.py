@@ -117,7 +117,9 @@ class CpuDevice(Device):
         # A second vector for each thread computes while the first one's lines arrive from memory.
         vectors = 2 if width * lane_bytes > _NEAR_BYTES else 1
         busy = width * self.threads
-        return [DeviceModel(width, busy, vectors * busy, 0.4, 2e-7, cache_bytes=_CACHE_BYTES)]
+        return [
+            DeviceModel(width, busy, vectors * busy, latency=0.4, step_seconds=2e-7, cache_bytes=_CACHE_BYTES)
+        ]
 
     def free_memory(self, asked: int | None) -> int:
         return pad_budget(asked)
@@ -154,4 +156,4 @@ class SingleHash(CpuDevice):
         return lambda: _WITHOUT_GIL(address)(*arguments)
 
     def models(self, lane_bytes: int) -> list[DeviceModel]:
-        return [DeviceModel(1, 1, 1, 0.4, 2e-7, team=QUAD)]
+        return [DeviceModel(1, 1, 1, latency=0.4, step_seconds=2e-7, team=QUAD)]

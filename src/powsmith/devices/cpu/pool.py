@@ -7,12 +7,12 @@ and signal through CPython's portable locks, which need no GIL, from a few lines
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache as once
+from functools import cache
 
 from powsmith.compiler.assembler import compile_object, host
 from powsmith.compiler.llvm_lock import LLVM_BUSY
 from powsmith.devices.cpu.code import Code
-from powsmith.kernels import cache
+from powsmith.kernels.cache import remembered
 
 Call = tuple[int, int, int, int, int]  # A kernel's address, and its four arguments.
 SLOTS = 2  # Launches in flight.
@@ -71,9 +71,9 @@ def _taken_lock() -> int:
     return lock
 
 
-@once
+@cache
 def _worker_code() -> Code:
-    return Code(cache.remembered((_WORKER, host()), lambda: compile_object(_WORKER, host())), "work")
+    return Code(remembered((_WORKER, host()), lambda: compile_object(_WORKER, host())), "work")
 
 
 class Pool:
