@@ -70,7 +70,7 @@ def test_each_member_gets_the_words_of_its_own_nonces(share, seeds):
     for seed in seeds(12):
         chance = random.Random(100 * share + seed)
         words = random_words(chance)
-        assert slicing.can_slice([word.node for word in words])
+        assert slicing.can_slice(ordered(word.node for word in words))
         inputs = {"a": edgy(chance, 32), "b": chance.getrandbits(32), ONE: 1}
         first = chance.getrandbits(32) & -slicing.HASHES
         copies = slicing.sliced(words, share)
@@ -88,4 +88,4 @@ def test_arithmetic_on_the_nonce_cannot_be_sliced():
     nonce = given(NONCE)
     in_loop = repeat(3, lambda _, state: [state[0] + 1], [nonce])[0]
     for word in nonce + 1, lookup([1, 2], nonce), in_loop:
-        assert not slicing.can_slice([word.rotr(3).node])
+        assert not slicing.can_slice(ordered([word.rotr(3).node]))

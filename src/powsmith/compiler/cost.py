@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from powsmith.compiler.graph import LANE, OUTSIDE_LOOPS, Node, Op, loop_bit, loop_parts, ordered
+from powsmith.compiler.graph import LANE, LOOPS, OUTSIDE_LOOPS, Node, Op, loop_bit, loop_parts, ordered
 from powsmith.errors import PuzzleError
 
 MAX_OPERATIONS = 1 << 30  # A launch cannot pause within these, and they take about a second.
-
-_LOOPS = {Op.LOOP, Op.SWEEP}
 
 
 class Cost(NamedTuple):
@@ -24,16 +22,18 @@ class _Loop(NamedTuple):
 
 
 def _loops(nodes: Sequence[Node], level: int) -> list[_Loop]:
+    """Those of one nesting level among the nodes."""
     loops: list[_Loop] = []
-    found = [node for node in nodes if node.op in _LOOPS and node.imm[0] == level]
-    first, deeper = loop_bit(level), loop_bit(level + 1)
-    outside = {node for node in nodes if node.stage < first} if found else set()
+    found = [node for node in nodes if node.op in LOOPS and node.imm[0] == level]
+    inside, deeper = loop_bit(level), loop_bit(level + 1)
+    outside = {node for node in nodes if node.stage < inside} if found else set()
     for loop in found:
         count, _, following, effects = loop_parts(loop)
         body = ordered([*following, *effects], outside)
         own = sum(node.stage < deeper for node in body)
         trips = count if loop.op is Op.LOOP else None
-        loops.append(_Loop(trips, bool(level or loop.stage & LANE), own, _loops(body, level + 1)))
+        per_hash = level > 0 or bool(loop.stage & LANE)
+        loops.append(_Loop(trips, per_hash, own, _loops(body, level + 1)))
     return loops
 
 
@@ -41,8 +41,8 @@ class CostModel:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._straight = 1 + sum(bool(node.stage & LANE) and node.stage <= OUTSIDE_LOOPS for node in nodes)
         # A loop that does not depend on the one around it is computed outside of that.
-        free = [node for node in nodes if node.op in _LOOPS and node.stage <= OUTSIDE_LOOPS]
-        self._loops = [loop for level in {n.imm[0] for n in free} for loop in _loops(ordered(free), level)]
+        levels = {node.imm[0] for node in nodes if node.op in LOOPS and node.stage <= OUTSIDE_LOOPS}
+        self._loops = [loop for level in levels for loop in _loops(nodes, level)]
 
     def of(self, evaluate: Callable[[Node], int]) -> Cost:
         """`evaluate` gives a count's value for one job."""
@@ -54,9 +54,15 @@ class CostModel:
         return Cost(operations, iterations)
 
 
+def _trips(loop: _Loop, evaluate: Callable[[Node], int]) -> int:
+    if loop.trips is None:
+        return 1
+    return int(loop.trips.imm) if loop.trips.op is Op.CONST else evaluate(loop.trips)
+
+
 def _cost(loop: _Loop, evaluate: Callable[[Node], int]) -> Cost:
     inner = [_cost(each, evaluate) for each in loop.inner]
-    trips = 1 if loop.trips is None else loop.trips.imm if loop.trips.op is Op.CONST else evaluate(loop.trips)
+    trips = _trips(loop, evaluate)
     operations = trips * (1 + loop.operations + sum(cost.operations for cost in inner))
     if operations > MAX_OPERATIONS:
         raise PuzzleError(

@@ -146,7 +146,7 @@ class Node:
     ) -> None:
         for arg in args:
             stage |= arg.stage
-        if op in _LOOPS:
+        if op in LOOPS:
             stage &= ~loop_bit(imm[0])
         self.op, self.bits, self.args, self.imm = op, bits, args, imm
         self.stage: int = stage
@@ -157,7 +157,7 @@ class Node:
         return f"<{self.op}{self.bits} #{self.serial}>"
 
 
-_LOOPS = frozenset({Op.LOOP, Op.SWEEP})
+LOOPS = frozenset({Op.LOOP, Op.SWEEP})
 ALWAYS_PER_LANE = frozenset({Op.LOAD, Op.STORE, Op.PREFETCH, Op.SHUFFLE})
 
 
@@ -186,3 +186,12 @@ def ordered(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
             found.add(node)
             stack += node.args
     return sorted(found, key=attrgetter("serial"))
+
+
+def having(nodes: Iterable[Node], *ops: Op) -> list[Node]:
+    return [node for node in nodes if node.op in ops]
+
+
+def team_of(nodes: Iterable[Node]) -> int:
+    """How many lanes shuffle words among them."""
+    return next((int(node.imm[0]) for node in having(nodes, Op.SHUFFLE)), 1)

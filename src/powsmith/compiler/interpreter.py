@@ -7,6 +7,7 @@ from typing import Any
 from powsmith.compiler.graph import (
     INDEX,
     JOB,
+    LOOPS,
     MEANING,
     OUTSIDE_LOOPS,
     Node,
@@ -16,11 +17,11 @@ from powsmith.compiler.graph import (
     loop_parts,
     meaning,
     ordered,
+    team_of,
 )
-from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.passes.slicing import PLACE
 from powsmith.compiler.team import MEMBER
-from powsmith.compiler.verifier import verify
+from powsmith.compiler.verifier import verified
 from powsmith.compiler.words import Word, u32
 from powsmith.errors import PuzzleError
 
@@ -52,13 +53,12 @@ class _Run:
 
     def values(self, roots: Sequence[Node], known: dict[Node, Any], stages: int) -> list[Any]:
         for node in ordered(roots, known):
-            if not node.stage & ~stages:
-                is_loop = node.op in (Op.LOOP, Op.SWEEP)
-                known[node] = (
-                    self.loop(node, known, stages)
-                    if is_loop
-                    else self.one(node, [known[a] for a in node.args])
-                )
+            if node.stage & ~stages:
+                continue  # It belongs to a loop's body.
+            if node.op in LOOPS:
+                known[node] = self.loop(node, known, stages)
+            else:
+                known[node] = self.one(node, [known[arg] for arg in node.args])
         return [known[root] for root in roots]
 
     def loop(self, node: Node, known: dict[Node, Any], stages: int) -> dict[int, int]:
@@ -118,7 +118,7 @@ def interpret(
     roots: Sequence[Node], inputs: Mapping[str, int], data: Sequence[int] = (), allowance: float = math.inf
 ) -> list[int]:
     """The roots' values for one lane, given each INPUT by name and the words that FETCH reads."""
-    return _Run(inputs, data, Kernel(roots).team, allowance).values(roots, {}, OUTSIDE_LOOPS)
+    return _Run(inputs, data, team_of(ordered(roots)), allowance).values(roots, {}, OUTSIDE_LOOPS)
 
 
 def on_ints(
@@ -127,11 +127,11 @@ def on_ints(
     """A function of `size` words as Python on ints, for work that the host does often."""
     names = [f"x{k}" for k in range(size)]
     roots = [word.node for word in function([Word(Node(Op.INPUT, bits, (), name, JOB)) for name in names])]
-    verify(roots)
-    if any(node.op is Op.LOOP for node in ordered(roots)):
+    nodes = verified(roots)
+    if any(node.op is Op.LOOP for node in nodes):
         return lambda *values: interpret(roots, dict(zip(names, values, strict=True)))
     lines, spelt = [f"def function({', '.join(names)}):"], {}
-    for node in ordered(roots):
+    for node in nodes:
         spelt[node] = f"v{node.serial}" if node.args else str(node.imm)
         if node.args:
             args = dict(zip("abc", (spelt[arg] for arg in node.args), strict=False))

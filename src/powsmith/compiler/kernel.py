@@ -1,9 +1,10 @@
 """A traced hash, and the inputs that a kernel gives it."""
 
 import hashlib
+from array import array
 from collections.abc import Sequence
 
-from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, ordered
+from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, having, ordered, team_of
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word
 
@@ -45,7 +46,8 @@ class Kernel:
         self.offered = offered  # The `choices` that a form could make in this hash.
         self.nodes = ordered(outputs)
         self.each = len(outputs) - 1 if sliced else 1  # Hashes of one lane.
-        self.team: int = next((n.imm[0] for n in self.nodes if n.op is Op.SHUFFLE), 1)  # Lanes that shuffle.
+        self.team = team_of(self.nodes)
+        self.sweeps = having(self.nodes, Op.SWEEP)
         self._fingerprint = ""
 
     @property
@@ -62,17 +64,13 @@ class Kernel:
         return not self.sliced and any(output.stage & STEP for output in self.outputs)
 
     @property
-    def sweeps(self) -> list[Node]:
-        return [node for node in self.nodes if node.op is Op.SWEEP]
-
-    @property
     def checks(self) -> list[Node]:
-        return [node for node in self.nodes if node.op is Op.CHECK]
+        return having(self.nodes, Op.CHECK)
 
     @property
     def line_words(self) -> int:
         """The width of a scratchpad line, or of each member's share of it."""
-        return max((len(node.args) - 2 for node in self.nodes if node.op in (Op.STORE, Op.LOAD)), default=0)
+        return max((len(node.args) - 2 for node in having(self.nodes, Op.STORE, Op.LOAD)), default=0)
 
     @property
     def bits(self) -> int:
@@ -88,9 +86,14 @@ class Kernel:
         return self._fingerprint
 
     def _describe(self) -> str:
+        """Every start waits for this, so each distinct operation is spelt once and nodes are numbers."""
         number = {node: k for k, node in enumerate(self.nodes)}
-        listing = [
-            (node.op.value, node.bits, [number[a] for a in node.args], node.imm) for node in self.nodes
-        ]
-        text = repr((listing, [number[output] for output in self.outputs], self.digest))
-        return hashlib.sha256(text.encode()).hexdigest()
+        operations: dict[tuple[object, ...], int] = {}
+        listing = array("I")
+        for node in self.nodes:
+            operation = node.op, node.bits, node.imm, len(node.args)
+            listing.append(operations.setdefault(operation, len(operations)))
+            for arg in node.args:
+                listing.append(number[arg])
+        text = repr((list(operations), [number[output] for output in self.outputs], self.digest))
+        return hashlib.sha256(text.encode() + listing.tobytes()).hexdigest()

@@ -6,7 +6,7 @@ from typing import Any
 from powsmith.compiler.graph import MEANING, Node, Op, const, meaning
 
 COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.EQ})
-_CONST = Op.CONST
+_CONST = Op.CONST  # Looking it up each time would slow tracing.
 
 
 def _is(node: Node, value: int) -> bool:
@@ -55,11 +55,12 @@ _IDENTITIES: dict[Op, Callable[..., Node | None]] = {
 
 def make(op: Op, bits: int, args: tuple[Node, ...], imm: Any = None, stage: int = 0) -> Node:
     if op in MEANING:
-        values = [arg.imm for arg in args if arg.op is _CONST]
-        if len(values) == len(args):
-            return Node(_CONST, bits, (), meaning(op)(bits, (1 << bits) - 1, imm, *values))
-        if values and op in COMMUTATIVE and args[0].op is _CONST:
-            args = args[::-1]
+        if args[0].op is _CONST:
+            values = [arg.imm for arg in args if arg.op is _CONST]
+            if len(values) == len(args):
+                return Node(_CONST, bits, (), meaning(op)(bits, (1 << bits) - 1, imm, *values))
+            if op in COMMUTATIVE:
+                args = args[::-1]
         if (identity := _IDENTITIES.get(op)) and (simpler := identity(imm, *args)):
             return simpler
     return Node(op, bits, args, imm, stage)

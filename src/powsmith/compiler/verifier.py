@@ -6,7 +6,20 @@ Later passes and the renderers rely on this, and LLVM ends the process at some g
 from collections.abc import Container, Sequence
 from operator import attrgetter
 
-from powsmith.compiler.graph import JOB, LANE, OUTSIDE_LOOPS, STEP, Node, Op, loop_bit, loop_parts, ordered
+from powsmith.compiler.graph import (
+    JOB,
+    LANE,
+    LOOPS,
+    OUTSIDE_LOOPS,
+    STEP,
+    Node,
+    Op,
+    having,
+    loop_bit,
+    loop_parts,
+    ordered,
+    team_of,
+)
 from powsmith.errors import PuzzleError
 
 MAX_NODES = 500_000  # Four times scrypt's. Compiling a larger graph would hold the compiler for minutes.
@@ -23,7 +36,7 @@ _FIXED = {  # The widths of the arguments.
     Op.JOIN: (32, 32),
 }
 _EFFECTS = {Op.LOAD, Op.STORE, Op.PREFETCH}
-_SPECIAL = {Op.LOOP, Op.SWEEP, Op.SHUFFLE, *_EFFECTS}
+_SPECIAL = {*LOOPS, *_EFFECTS, Op.SHUFFLE}
 _bits = attrgetter("bits")
 
 
@@ -39,7 +52,7 @@ def _widths_fit(node: Node) -> bool:
         return widths[0] == 1 and set(widths[1:]) == {node.bits}
     if node.op in _EFFECTS:
         return widths[0] == 1 and set(widths[1:]) == {32}
-    if node.op in (Op.LOOP, Op.SWEEP):
+    if node.op in LOOPS:
         return widths[0] == (32 if node.op is Op.LOOP else 1)
     return True
 
@@ -53,7 +66,7 @@ def _varies_by_lane(node: Node) -> bool:
 def _check_stages(node: Node) -> None:
     if node.op is Op.LOOP and node.args[0].stage & ~JOB:
         raise PuzzleError("repeat() needs a count that depends on the job's data alone")
-    if node.op in (Op.LOOP, Op.SWEEP):
+    if node.op in LOOPS:
         own = loop_bit(node.imm[0])
         if node.stage >= own or any(value.stage >= own for value in loop_parts(node)[1]):
             raise PuzzleError("a word from inside one loop is used in another: return it in the loop's state")
@@ -63,8 +76,9 @@ def _check_stages(node: Node) -> None:
         raise PuzzleError("whether a line is stored may depend on the sweep's index, but not on the hash")
 
 
-def verify(roots: Sequence[Node], verified: Container[Node] = ()) -> None:
-    nodes = ordered(roots, verified)
+def verified(roots: Sequence[Node], known: Container[Node] = ()) -> list[Node]:
+    """As `ordered`, if the graph is well formed."""
+    nodes = ordered(roots, known)
     if len(nodes) > MAX_NODES:
         raise PuzzleError(f"a hash may have {MAX_NODES:,} operations, not {len(nodes):,}: use repeat()")
     # Thousands of nodes have a few dozen shapes.
@@ -75,13 +89,14 @@ def verify(roots: Sequence[Node], verified: Container[Node] = ()) -> None:
                 f"{node.op} cannot take words of {widths} bits: the scratchpad takes 32-bit words, and "
                 "`when` and `going` a comparison. Change widths with u32() or u64()"
             )
-    nodes = [node for node in nodes if node.op in _SPECIAL]
-    for node in nodes:
+    special = [node for node in nodes if node.op in _SPECIAL]
+    for node in special:
         _check_stages(node)
-    team = next((node.imm[0] for node in nodes if node.op is Op.SHUFFLE), 1)
-    if any(node.op in (Op.LOAD, Op.STORE) and (len(node.args) - 2) * team % 16 for node in nodes):
+    team = team_of(special)
+    if any((len(node.args) - 2) * team % 16 for node in having(special, Op.LOAD, Op.STORE)):
         raise PuzzleError("a scratchpad's lines must all be of one size, a multiple of 16 words")
     if any(root.stage > OUTSIDE_LOOPS for root in roots):
         raise PuzzleError("a word from inside a loop is used after it: return it in the loop's state")
-    if any(node.op is Op.SWEEP for node in nodes) and any(root.stage & STEP for root in roots):
+    if having(special, Op.SWEEP) and any(root.stage & STEP for root in roots):
         raise PuzzleError("a hash with a scratchpad cannot use rows: put the row's data in the job")
+    return nodes

@@ -39,13 +39,11 @@ class Word:
             raise PuzzleError(f"{other:#x} does not fit a {bits}-bit word: widen the word with u64()")
         return const(other, bits)
 
-    def _arithmetic(self, op: Op, other: "Word | int") -> "Word":
-        return self._number()._logic(op, other)
-
-    def _logic(self, op: Op, other: "Word | int") -> "Word":
+    def _binary(self, op: Op, other: "Word | int") -> "Word":
         return Word(make(op, self.node.bits, (self.node, self._operand(other))))
 
     def _number(self) -> "Word":
+        """Itself, unless it is a condition."""
         if self.node.bits == 1:
             raise PuzzleError("a condition is no number: use select(condition, u32(1), 0)")
         return self
@@ -59,25 +57,25 @@ class Word:
         return Word(make(op, bits, (self.node,), amount % bits if op is Op.ROTR else amount))
 
     def __add__(self, other: "Word | int") -> "Word":
-        return self._arithmetic(Op.ADD, other)
+        return self._number()._binary(Op.ADD, other)
 
     def __sub__(self, other: "Word | int") -> "Word":
-        return self._arithmetic(Op.SUB, other)
+        return self._number()._binary(Op.SUB, other)
 
     def __rsub__(self, other: int) -> "Word":
         return Word(self._operand(other)) - self
 
     def __mul__(self, other: "Word | int") -> "Word":
-        return self._arithmetic(Op.MUL, other)
+        return self._number()._binary(Op.MUL, other)
 
     def __and__(self, other: "Word | int") -> "Word":
-        return self._logic(Op.AND, other)
+        return self._binary(Op.AND, other)
 
     def __or__(self, other: "Word | int") -> "Word":
-        return self._logic(Op.OR, other)
+        return self._binary(Op.OR, other)
 
     def __xor__(self, other: "Word | int") -> "Word":
-        return self._logic(Op.XOR, other)
+        return self._binary(Op.XOR, other)
 
     __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
 

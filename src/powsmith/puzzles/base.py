@@ -109,25 +109,25 @@ class Puzzle:
         With a `share`, the hash is sliced by bits.
         """
         from powsmith.compiler.passes import slicing
-        from powsmith.compiler.verifier import verify
+        from powsmith.compiler.verifier import verified
 
         choices = choices or Choices()
         with choosing(choices):
             words = self._digest(pad or Scratchpad())
         roots = [word.node for word in words]
-        verify(roots)
+        nodes = verified(roots)
         if kind is None:
             return Kernel(roots, digest=True)
         if self.nonces > 1 and not any(root.stage & LANE for root in roots):
             raise PuzzleError(f"the digest of {self.name} never changes: put attempt.nonce in the message")
-        if slicing.can_slice(roots):
+        if slicing.can_slice(nodes):
             choices.offered.add(SLICING)
         digests = slicing.sliced(words, share) if share else [words]
         tests = [kind.trace(Bytes.of(d, "little")[: self.digest_size], given(CONDITION)) for d in digests]
         # A filter on a word that never changes would let everything through.
         filters = [hot if hot.node.stage & LANE else exact for hot, exact in tests]
         outputs = [reduce(or_, filters).node, *(exact.node for _, exact in tests)]
-        verify(outputs, set(roots))
+        verified(outputs, known=set(nodes))
         return Kernel(outputs, sliced=bool(share), offered=frozenset(choices.offered))
 
     def zero_bits(self, bits: int) -> int:

@@ -45,14 +45,17 @@ def _varying(nodes: Sequence[Node]) -> set[Node]:
     return varying
 
 
-def can_slice(roots: Sequence[Node]) -> bool:
-    def fits(node: Node) -> bool:
-        if node.op is Op.LOOP or node.op is Op.CARRIED:
-            return bool(node.imm[0] == 0)
-        return node.op in (Op.INPUT, Op.PICK) or (node.op in _LOGIC | _MOVES and node.bits > 1)
+def _fits(node: Node) -> bool:
+    if node.op is Op.LOOP or node.op is Op.CARRIED:
+        return bool(node.imm[0] == 0)
+    return node.op in (Op.INPUT, Op.PICK) or (node.op in _LOGIC | _MOVES and node.bits > 1)
 
-    nodes = ordered(roots)
-    return not any(root.stage & STEP for root in roots) and all(map(fits, _varying(nodes)))
+
+def can_slice(nodes: Sequence[Node]) -> bool:
+    """Of a whole graph, in order. Most hashes fail early, at their first addition to the nonce."""
+    if any(node.stage & STEP or (node.stage & LANE and not _fits(node)) for node in nodes):
+        return False
+    return all(map(_fits, _varying(nodes)))
 
 
 def _moved(node: Node, args: Sequence[Wiring]) -> Wiring:
