@@ -151,6 +151,16 @@ def test_the_best_by_a_score(engine_on_cpu):
     assert scores == sorted(set(scores))
 
 
+@pytest.mark.parametrize("probability", [[1, 0.5].__getitem__, lambda n: -1], ids=["short table", "negative"])
+def test_a_score_s_probability_is_only_a_hint(engine_on_cpu, probability):
+    puzzle, oracle, _ = SHA
+    job = Job(puzzle, DATA, Score(matching_bytes, 1, probability, data=bytes(SIZE)), oracle)
+    scores = [sum(byte % 16 == 0 for byte in oracle(0, nonce)) for nonce in range(300)]
+    [best] = engine_on_cpu.scan(job, nonces=range(300), best_only=True).wait(60)
+    assert scores[best.nonce] == max(scores)
+    assert engine_on_cpu.solve(job, lowest=True).wait(60).nonce == next(n for n in range(300) if scores[n])
+
+
 def test_a_new_pattern_compiles_nothing(engine_on_cpu):
     puzzle, oracle, _ = SHA
     for byte in range(1, 20):
@@ -202,6 +212,7 @@ def engine_on_cpu():
         (lambda: Score(lambda digest: 5, 1), "32-bit word"),
         (lambda: Score(lambda digest: digest.count(0), 1), "AttributeError"),
         (lambda: Score(matching_bytes, 1, 0.5), "function of the score"),
+        (lambda: AtMost(5) & ZeroBytes(1) & AtLeast(6), "contradict"),
     ],
 )
 def test_a_wrong_condition_is_refused(make, advice):

@@ -60,17 +60,23 @@ class Mask(Condition):
         return criteria.Masked(self.mask, self.value)
 
 
+def _is_range(pair: object) -> bool:
+    if not isinstance(pair, tuple | list) or [type(end) for end in pair] != [int, int]:
+        return False
+    return bool(0 <= pair[0] <= pair[1])
+
+
 class Ranges(Condition):
     """The digest, as a number in the puzzle's order, is within any of these. Both ends count."""
 
     def __init__(self, ranges: Iterable[tuple[int, int]]) -> None:
-        pairs = [tuple(pair) if isinstance(pair, tuple | list) else () for pair in ranges]
+        pairs = list(ranges)
         if not 0 < len(pairs) <= MAX_RANGES:
             raise ValueError(f"Ranges takes 1 to {MAX_RANGES:,} ranges, not {len(pairs):,}")
-        if not all([type(end) for end in pair] == [int, int] and 0 <= pair[0] <= pair[1] for pair in pairs):
+        if not all(map(_is_range, pairs)):
             raise ValueError("each of the Ranges is a pair of numbers, (low, high), with 0 <= low <= high")
         self.ranges: list[tuple[int, int]] = []
-        for low, high in sorted(pairs):
+        for low, high in sorted((low, high) for low, high in pairs):
             if self.ranges and low <= self.ranges[-1][1] + 1:
                 self.ranges[-1] = self.ranges[-1][0], max(high, self.ranges[-1][1])
             else:
@@ -137,7 +143,9 @@ class _Both(Condition):
 
     def fitted(self, size: int, order: Order) -> Criterion:
         first, second = (part.fitted(size, order) for part in self._parts)
-        first_ranks = first.rank(bytes(size)) is not None
-        if second.passing < first.passing:
-            return criteria.Both(second, first, ranking=1 if first_ranks else 0)
-        return criteria.Both(first, second, ranking=0 if first_ranks else 1)
+        ranker = second if first.rank(bytes(size)) is None else first
+        hot, other = (second, first) if second.passing < first.passing else (first, second)
+        both = criteria.Both(hot, other, 0 if ranker is hot else 1, size, order)
+        if not both.candidates:  # Its search would go through every nonce.
+            raise ValueError("the conditions contradict each other: no digest meets them all")
+        return both

@@ -9,7 +9,9 @@ import struct
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache, reduce
+from itertools import pairwise
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -18,9 +20,10 @@ from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes, Order
 from powsmith.compiler.words import Word, select, u32
 from powsmith.errors import PuzzleError
+from powsmith.puzzles.overlap import Numbers
 
 Tests = tuple[Word, Word]  # The filter, and the exact test.
-_MOST_HULLS = 8
+_MOST_SPANS = 8  # That the filter of ranges tests.
 _SAMPLES = 512  # Random digests, to estimate the chance of a score.
 
 
@@ -37,6 +40,7 @@ class Criterion(ABC):
     data: bytes  # Whole words.
     probability: float  # That a random digest meets it.
     passing: float  # That a random digest passes its filter.
+    scoring: float = 1  # That it reaches the scores that are asked for, of which `numbers` knows nothing.
 
     @abstractmethod
     def holds(self, digest: bytes) -> bool: ...
@@ -44,6 +48,10 @@ class Criterion(ABC):
     @abstractmethod
     def loosened(self, digests: Sequence[bytes]) -> "Criterion":
         """One of the same kind that some of these digests meet, and about half of them if possible."""
+
+    @abstractmethod
+    def numbers(self, order: Order) -> Numbers:
+        """The digests that may meet it, as numbers in the puzzle's order."""
 
     def rank(self, digest: bytes) -> int | None:
         """Lower is better. None if no solution is better than another."""
@@ -91,7 +99,8 @@ class Bound(Criterion):
         values = 1 << 8 * size
         if not isinstance(bound, int) or not 0 <= bound < values:
             raise ValueError(f"the target must be a number of {8 * size} bits")
-        self._size, self._order, self._flip = size, order, values - 1 if least else 0
+        self._size, self._order = size, order
+        self._flip = values - 1 if least else 0  # Inverting every bit makes a lower bound an upper one.
         self._worst = bound ^ self._flip
         self.kind, self.data = Kind(_trace_bound, (order, least)), _packed(self._worst, size)
         self.probability = (self._worst + 1) / values
@@ -102,6 +111,10 @@ class Bound(Criterion):
 
     def holds(self, digest: bytes) -> bool:
         return self.rank(digest) <= self._worst
+
+    def numbers(self, order: Order) -> Numbers:
+        best, worst = self._flip, self._worst ^ self._flip
+        return Numbers([(min(best, worst), max(best, worst))])
 
     def tightened(self, digest: bytes) -> Criterion:
         return Bound(int.from_bytes(digest, self._order), self._size, self._order, bool(self._flip))
@@ -132,63 +145,72 @@ class Masked(Criterion):
     def holds(self, digest: bytes) -> bool:
         return _little(digest) & self._mask == self._value
 
+    def numbers(self, order: Order) -> Numbers:
+        mask, value = (int.from_bytes(self._bytes(bits), order) for bits in (self._mask, self._value))
+        return Numbers([(0, (1 << 8 * self._size) - 1)], mask, value)
+
+    def _bytes(self, bits: int) -> bytes:
+        return bits.to_bytes(self._size, "little")
+
     def loosened(self, digests: Sequence[bytes]) -> Criterion:
         """One bit for the filter, and one that only the exact test sees."""
         other = 0 if self._hot else 8 * self._size - 1
         mask = 2 << 32 * self._hot | 1 << other
-        value = _little(digests[0]) & mask
-        return Masked(mask.to_bytes(self._size, "little"), value.to_bytes(self._size, "little"), self._hot)
+        return Masked(self._bytes(mask), self._bytes(_little(digests[0]) & mask), self._hot)
 
 
 def _little(data: bytes) -> int:
     return int.from_bytes(data, "little")
 
 
-def _trace_ranges(digest: Bytes, start: Word, order: Order, hulls: int) -> Tests:
-    """The data are each hull's start and width, the steps of a bisection, and each range's two ends."""
+def _trace_ranges(digest: Bytes, start: Word, order: Order, spans: int) -> Tests:
+    """The data are each span's start and width, the steps of a bisection, and each range's two ends."""
     words = _words(digest, order)
-    near = [words[0] - fetch(start, 2 * k) <= fetch(start, 2 * k + 1) for k in range(hulls)]
+    near = [words[0] - fetch(start, 2 * k) <= fetch(start, 2 * k + 1) for k in range(spans)]
 
     def end(number: Word, which: int) -> list[Word]:
-        first = start + 2 * hulls + 2 + number * (2 * len(words))
+        first = start + 2 * spans + 2 + number * (2 * len(words))
         return [fetch(first, which * len(words) + k) for k in range(len(words))]
 
     def halve(_: Word, state: list[Word]) -> list[Word]:
         found, step = state
         return [select(_at_most(end(found + step, 0), words), found + step, found), step >> 1]
 
-    found, _ = repeat(fetch(start, 2 * hulls), halve, [u32(0), fetch(start, 2 * hulls + 1)])
+    found, _ = repeat(fetch(start, 2 * spans), halve, [u32(0), fetch(start, 2 * spans + 1)])
     return reduce(or_, near), _at_most(end(found, 0), words) & _at_most(words, end(found, 1))
 
 
 class Within(Criterion):
-    """The `ranges` are ascending and apart. The filter tests the top word against a few hulls around them."""
+    """The `ranges` are ascending and apart. The filter tests the top word against a few spans around them."""
 
-    def __init__(self, ranges: Sequence[tuple[int, int]], size: int, order: Order, hulls: int = 0) -> None:
+    def __init__(self, ranges: Sequence[tuple[int, int]], size: int, order: Order, spans: int = 0) -> None:
         self._ranges, self._size, self._order = ranges, size, order
         steps = (len(ranges) - 1).bit_length()
-        self._hulls = hulls or min(1 << steps, _MOST_HULLS)
+        self._spans = spans or min(1 << steps, _MOST_SPANS)
         tops = [(low >> 8 * size - 32, high >> 8 * size - 32) for low, high in ranges]
-        by_gap = sorted(range(1, len(tops)), key=lambda k: tops[k - 1][1] - tops[k][0])
-        cuts = sorted(by_gap[: self._hulls - 1])
-        spans = [(tops[a][0], tops[b - 1][1]) for a, b in zip([0, *cuts], [*cuts, len(tops)], strict=True)]
-        self.kind = Kind(_trace_ranges, (order, self._hulls))
-        head = [struct.pack("<2I", low, high - low) for low, high in _filled(spans, self._hulls)]
+        widest_gaps = sorted(range(1, len(tops)), key=lambda k: tops[k - 1][1] - tops[k][0])
+        cuts = sorted(widest_gaps[: self._spans - 1])
+        around = [(tops[a][0], tops[b - 1][1]) for a, b in pairwise([0, *cuts, len(tops)])]
+        self.kind = Kind(_trace_ranges, (order, self._spans))
+        head = [struct.pack("<2I", low, high - low) for low, high in _filled(around, self._spans)]
         ends = [_packed(end, size) for pair in _filled(ranges, 1 << steps) for end in pair]
         self.data = b"".join([*head, struct.pack("<2I", steps, 1 << steps >> 1), *ends])
         self.probability = sum(high - low + 1 for low, high in ranges) / (1 << 8 * size)
-        self.passing = min(1, sum(high - low + 1 for low, high in spans) / 2**32)
+        self.passing = min(1, sum(high - low + 1 for low, high in around) / 2**32)
 
     def holds(self, digest: bytes) -> bool:
         value = int.from_bytes(digest, self._order)
         after = bisect_right(self._ranges, value, key=lambda pair: pair[0])
         return after > 0 and value <= self._ranges[after - 1][1]
 
+    def numbers(self, order: Order) -> Numbers:
+        return Numbers(self._ranges)
+
     def loosened(self, digests: Sequence[bytes]) -> Criterion:
         """Of each four digests in order, the first two."""
         values = sorted({int.from_bytes(digest, self._order) for digest in digests})
         pairs = [values[start : start + 2] for start in range(0, len(values), 4)]
-        return Within([(pair[0], pair[-1]) for pair in pairs], self._size, self._order, self._hulls)
+        return Within([(pair[0], pair[-1]) for pair in pairs], self._size, self._order, self._spans)
 
 
 def _filled(pairs: Sequence[tuple[int, int]], count: int) -> list[tuple[int, int]]:
@@ -238,7 +260,9 @@ class Scored(Criterion):
         self._score = _score_on_ints(function, size, len(data))
         self.kind = Kind(_trace_score, (function, len(data)))
         self.data = struct.pack("<I", ~least & 0xFFFFFFFF) + data + bytes(-len(data) % 4)
-        self.probability = self.passing = chance(least) if chance else self._sampled()
+        probability = chance(least) if chance else self._sampled()
+        # The user's formula may leave the range. Below zero, a search for the lowest would never start.
+        self.probability = self.passing = self.scoring = min(max(0.0, probability), 1.0)
 
     def _sampled(self) -> float:
         """What no sample meets is taken for rare. If it is not, slices overflow and are halved."""
@@ -248,13 +272,20 @@ class Scored(Criterion):
         return sum(self.holds(source.randbytes(self._size)) for _ in range(_SAMPLES)) / _SAMPLES or 2**-32
 
     def _at_least(self, least: int) -> Criterion:
-        return Scored(self._function, min(least, 0xFFFFFFFF), self._chance, self._own, self._size)
+        """The user's probability may know nothing of this score, such as one past the highest there is."""
+        least = min(least, 0xFFFFFFFF)
+        with suppress(Exception):
+            return Scored(self._function, least, self._chance, self._own, self._size)
+        return Scored(self._function, least, None, self._own, self._size)
 
     def rank(self, digest: bytes) -> int:
         return -self._score(digest + self._own)
 
     def holds(self, digest: bytes) -> bool:
         return -self.rank(digest) >= self._least
+
+    def numbers(self, order: Order) -> Numbers:
+        return Numbers([(0, (1 << 8 * self._size) - 1)])
 
     def tightened(self, digest: bytes) -> Criterion:
         """Equal scores are common, and would keep the host busy."""
@@ -273,14 +304,25 @@ def _trace_both(digest: Bytes, start: Word, first: Kind, second: Kind) -> Tests:
 
 
 class Both(Criterion):
-    """The first one's filter serves. Solutions are ranked by the part with the number `ranking`."""
+    """The first one's filter serves. Solutions are ranked by the part with the number `ranking`.
 
-    def __init__(self, first: Criterion, second: Criterion, ranking: int) -> None:
-        self._parts, self._ranking = (first, second), ranking
+    Bounds, ranges and masks are counted exactly. A score is taken to be independent of the rest.
+    """
+
+    def __init__(self, first: Criterion, second: Criterion, ranking: int, size: int, order: Order) -> None:
+        self._parts, self._ranking, self._size, self._order = (first, second), ranking, size, order
         self.kind = Kind(_trace_both, (first.kind, second.kind))
         self.data = struct.pack("<I", 1 + len(first.data) // 4) + first.data + second.data
-        self.probability = first.probability * second.probability  # As if they were independent.
-        self.passing = first.passing
+        self._numbers = first.numbers(order) & second.numbers(order)
+        self.candidates = self._numbers.size()  # Digests that meet all but the scores.
+        self.passing, self.scoring = first.passing, first.scoring * second.scoring
+        self.probability = self.candidates / (1 << 8 * size) * self.scoring
+
+    def _of(self, first: Criterion, second: Criterion) -> Criterion:
+        return Both(first, second, self._ranking, self._size, self._order)
+
+    def numbers(self, order: Order) -> Numbers:
+        return self._numbers
 
     def holds(self, digest: bytes) -> bool:
         return all(part.holds(digest) for part in self._parts)
@@ -291,9 +333,9 @@ class Both(Criterion):
     def tightened(self, digest: bytes) -> Criterion:
         first, second = self._parts
         if self._ranking:
-            return Both(first, second.tightened(digest), self._ranking)
-        return Both(first.tightened(digest), second, self._ranking)
+            return self._of(first, second.tightened(digest))
+        return self._of(first.tightened(digest), second)
 
     def loosened(self, digests: Sequence[bytes]) -> Criterion:
         first = self._parts[0].loosened(digests)
-        return Both(first, self._parts[1].loosened([d for d in digests if first.holds(d)]), self._ranking)
+        return self._of(first, self._parts[1].loosened([d for d in digests if first.holds(d)]))
