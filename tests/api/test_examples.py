@@ -10,6 +10,7 @@ import pytest
 from nostr_sdk import UnsignedEvent
 
 from examples import md5, nostr
+from powsmith import api
 from powsmith.api import SALSA8, Bytes, Hash, Job, Puzzle, pbkdf2, romix, scan, sha256, u32
 from tests.support import ROOT, program
 
@@ -125,3 +126,8 @@ def test_the_manual_runs(page):
     assert any("assert " in block for block in blocks)
     finished = python("-c", "\n".join(blocks))
     assert (finished.returncode, finished.stderr) == (0, "")
+
+
+def test_the_manual_has_every_public_name():
+    code = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/puzzles.md").read_text("utf-8")))
+    assert set(api.__all__) <= set(re.findall(r"\w+", code))
