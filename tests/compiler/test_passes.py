@@ -5,9 +5,11 @@ from functools import lru_cache
 
 import pytest
 
+from powsmith.compiler.choices import Choices, choosing
 from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, ordered
 from powsmith.compiler.interpreter import interpret
 from powsmith.compiler.kernel import NONCE, PAD_LINES, given
+from powsmith.compiler.loops import rounds
 from powsmith.compiler.passes import Machine, optimise, passes
 from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.passes.rewrite import deduplicate, rewrite
@@ -148,3 +150,11 @@ def test_the_passes_preserve_sweeps_loads_stores_and_shuffles(machine, team, see
         roots = optimise(job.puzzle.trace(pad=Scratchpad(team=team)).outputs, MACHINES[machine])
         [word] = interpret(roots, {NONCE: nonce, ONE: 1, PAD_LINES: job.pad_lines})
         assert word.to_bytes(4, "little") == job.check(0, nonce)
+
+
+@pytest.mark.parametrize("alike", [range(0), range(3, 3), range(1, 6), range(7)])
+@pytest.mark.parametrize("roll", [None, 1, 2, 9])
+def test_rounds_mean_the_same_however_they_are_rolled(alike, roll):
+    with choosing(Choices(roll=roll)):
+        [word] = rounds(7, lambda index, state: [state[0] * 10 + index], [given(NONCE)], alike)
+    assert interpret([word.node], {NONCE: 9}) == [90123456]

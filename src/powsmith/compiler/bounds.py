@@ -38,6 +38,6 @@ def largest(node: Node, depth: int = _DEPTH) -> int:
             most = args[0] // node.imm
         case Op.SHR:
             most = args[0] >> node.imm
-        case _:
+        case _:  # SELECT
             most = max(args[1:])
     return min(most, everything)

@@ -12,7 +12,8 @@ from powsmith.errors import PuzzleError
 
 Body = Callable[[Word, list[Word]], Sequence[Word]]
 _depth = ContextVar("depth", default=0)
-_opened: ContextVar[tuple[int, ...]] = ContextVar("opened", default=())  # By level: the latest loop's serial.
+# For each level, the serial of the index of the loop that was opened last.
+_opened: ContextVar[tuple[int, ...]] = ContextVar("opened", default=())
 
 
 @contextmanager
@@ -90,6 +91,11 @@ def _worth_a_loop(state: Sequence[Word], last_fed: Word | None) -> bool:
     return bool(stage & LANE) or (not stage & STEP and any(word.node.stage & LANE for word in state))
 
 
+def _array(words: Sequence[Word]) -> Callable[[Word], Word]:
+    array = Node(Op.ARRAY, 0, tuple(word.node for word in words))
+    return lambda index: Word(Node(Op.ELEMENT, words[0].bits, (array, index.node)))
+
+
 def rounds(
     count: int,
     body: Body,
@@ -104,21 +110,20 @@ def rounds(
     last, where much is dead. With `feed`, the body gets `feed(index)` in place of the index. Those words are
     computed outside the loop, each at its own stage. Then only a CPU makes a loop at all.
     """
-    together = choices.roll(fed=bool(feed)) or (not feed and usual) or len(alike)
+    if not isinstance(alike, range) or alike.step != 1 or not 0 <= alike.start <= alike.stop <= count:
+        raise PuzzleError(f"`alike` must be a range of the {count} rounds, such as range(1, {count - 1})")
+    together = choices.roll(fed=bool(feed)) or (None if feed else usual) or len(alike)
     word_for = feed or u32
+
+    def unrolled(indexes: range, state: Sequence[Word]) -> list[Word]:
+        for index in indexes:
+            state = body(word_for(index), list(state))
+        return list(state)
+
     if together >= len(alike) or not _worth_a_loop(state, feed(alike[-1]) if feed else None):
-        alike = range(0)
-    for index in range(alike.start):
-        state = body(word_for(index), list(state))
+        return unrolled(range(count), state)
     looped = alike[: len(alike) - len(alike) % together]
-    if looped and feed:
-        words = [feed(index).node for index in looped]
-        array, bits = Node(Op.ARRAY, 0, tuple(words)), words[0].bits
-        state = repeat(
-            len(looped), lambda k, s: body(Word(Node(Op.ELEMENT, bits, (array, k.node))), s), state, together
-        )
-    elif looped:
-        state = repeat(len(looped), lambda k, s: body(k + looped.start, s), state, together)
-    for index in range(alike.start + len(looped), count):
-        state = body(word_for(index), list(state))
-    return list(state)
+    state = unrolled(range(looped.start), state)
+    word_at = _array([feed(index) for index in looped]) if feed else lambda trip: trip + looped.start
+    state = repeat(len(looped), lambda trip, words: body(word_at(trip), words), state, together)
+    return unrolled(range(looped.stop, count), state)

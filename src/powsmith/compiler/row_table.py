@@ -1,6 +1,6 @@
-"""The table in which a workgroup keeps the step stage's values, a line for each row of the search.
+"""The table in which a workgroup keeps the step stage's values, an entry for each row of the search.
 
-In a sliced kernel the lines belong to a team's members instead.
+In a sliced kernel the entries belong to a team's members instead.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,15 +14,21 @@ from powsmith.compiler.writer import Deferred, Writer
 
 
 def _pieces(word: Word) -> Sequence[Word]:
-    return halves(word) if word.bits == 64 else [word if word.bits == 32 else select(word, 1, 0)]
+    """The table holds only 32-bit words."""
+    if word.bits == 1:
+        return [select(word, 1, 0)]
+    return halves(word) if word.bits == 64 else [word]
 
 
 def _whole(bits: int, pieces: Iterator[Word]) -> Word:
     first = next(pieces)
-    return join(first, next(pieces)) if bits == 64 else first if bits == 32 else first != 0
+    if bits == 1:
+        return first != 0
+    return join(first, next(pieces)) if bits == 64 else first
 
 
 def _handed_on(roots: Sequence[Node], early: set[Node]) -> list[Node]:
+    """The early nodes that the roots' later work reads."""
     needed = [arg for node in ordered(roots, early) for arg in node.args]
     return [node for node in dict.fromkeys([*needed, *roots]) if node in early]
 
@@ -33,7 +39,7 @@ class RowTable:
         self.hot = _handed_on(kernel.filters, early)
         self._values = list(dict.fromkeys([*self.hot, *_handed_on(kernel.tests, early)]))
         self._pieces = [piece for node in self._values for piece in _pieces(Word(node))]
-        # An odd number of quads, so that threads that read different lines keep off each other's banks.
+        # An odd number of quads, so that threads that read different entries keep to different banks.
         self.stride = 4 * (-(-len(self._pieces) // 4) | 1)
 
     def store(self, writer: Writer, start: Word) -> None:
@@ -41,7 +47,7 @@ class RowTable:
         writer.store_row(start, self._pieces)
 
     def offer(self, writer: Writer, start: Word) -> None:
-        """From here on, the values come from this line. Each quad is loaded where it is first needed."""
+        """From here on, the values come from this entry. Each quad is loaded where it is first needed."""
         pieces = []
         for offset in range(0, len(self._pieces), 4):
             quad = Node(Op.INPUT, 0)

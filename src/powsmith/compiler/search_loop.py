@@ -26,6 +26,7 @@ from powsmith.compiler.words import Word, select, u32
 from powsmith.compiler.writer import Builtin, Space, Writer
 
 _ROW_TABLE_WORDS = 4096  # WebGPU promises a workgroup 16 KiB.
+_CHUNK, _CHUNK_WITH_ROWS = 128, 4  # Vectors of nonces that a CPU thread claims at a time.
 
 
 class OpenTask:
@@ -104,9 +105,9 @@ class OpenTask:
         tests = [select(Word(test), 1, 0) for test in self.kernel.tests]
         writer.compute([test.node for test in tests])
         with self._each_lane() as lane:
-            speaks = lane % self._sharers == 0
+            leads = lane % self._sharers == 0  # A team's hit is recorded once.
             for place, test in enumerate(tests[:each]):
-                self._record(speaks & (writer.element(test, lane) != 0), row, self._own(offset, lane) + place)
+                self._record(leads & (writer.element(test, lane) != 0), row, self._own(offset, lane) + place)
         for place, test in enumerate(tests[each:], writer.width):
             self._record(writer.element(test, u32(0)) != 0, row, offset + place)
 
@@ -163,10 +164,10 @@ def _offsets(writer: Writer, task: OpenTask, vectors: int) -> AbstractContextMan
 
 
 @contextmanager
-def _filled(writer: Writer, table: RowTable, lines: Word, enter: Callable[[Word], None]) -> Iterator[None]:
-    with writer.count(writer.builtin(Builtin.THREAD), lines, writer.builtin(Builtin.THREADS)) as line:
-        enter(line)
-        table.store(writer, line * table.stride)
+def _filled(writer: Writer, table: RowTable, entries: Word, enter: Callable[[Word], None]) -> Iterator[None]:
+    with writer.count(writer.builtin(Builtin.THREAD), entries, writer.builtin(Builtin.THREADS)) as entry:
+        enter(entry)
+        table.store(writer, entry * table.stride)
     writer.barrier()
     yield
     writer.barrier()  # The next task overwrites the table.
@@ -176,7 +177,7 @@ def _two_axes(writer: Writer, task: OpenTask, kernel: Kernel) -> None:
     table, rows = RowTable(kernel), writer.word(writer.value(task[Task.ROWS]))
     writer.max_rows = max(1, min(writer.max_rows, _ROW_TABLE_WORDS // table.stride))
     writer.row_table_words = writer.max_rows * table.stride
-    with _filled(writer, table, rows, task.enter_row), _offsets(writer, task, 4) as offset:
+    with _filled(writer, table, rows, task.enter_row), _offsets(writer, task, _CHUNK_WITH_ROWS) as offset:
         task.enter(offset)
         writer.compute(kernel.filters, JOB | LANE)
         with writer.count(0, rows * table.stride, table.stride) as start:
@@ -187,7 +188,7 @@ def _two_axes(writer: Writer, task: OpenTask, kernel: Kernel) -> None:
 
 
 def _one_axis(writer: Writer, task: OpenTask) -> None:
-    with _offsets(writer, task, 128) as offset:
+    with _offsets(writer, task, _CHUNK) as offset:
         task.enter(offset)
         task.finish(u32(0), offset)
 
@@ -207,7 +208,8 @@ def _sliced(writer: Writer, task: OpenTask, kernel: Kernel) -> None:
 
 
 def write_search(writer: Writer, kernel: Kernel) -> None:
-    writer.max_rows = writer.max_rows if kernel.has_rows else 1
+    if not kernel.has_rows:
+        writer.max_rows = 1
     with writer.count(0, fetch(u32(Header.TASKS))) as number:
         task = OpenTask(writer, kernel, number)
         writer.compute(kernel.filters, JOB)

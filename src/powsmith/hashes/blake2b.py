@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word, u64
+from powsmith.errors import PuzzleError
 from powsmith.hashes.constants import prime_roots
 
 BLOCK = 128
@@ -55,6 +56,8 @@ def blake2b(
     message: Bytes, size: int = 64, midstate: Sequence[Word] | None = None, absorbed: Word | int = 0
 ) -> Bytes:
     """Section 3.3. To go on from a `midstate`, give the number of bytes that it has `absorbed`."""
+    if not 1 <= size <= 64:
+        raise PuzzleError(f"BLAKE2b's size is 1 to 64 bytes, not {size}")
     h, length = midstate or initial_state(size), u64(absorbed)
     blocks = message.blocks(BLOCK) or [message]
     for block in blocks:

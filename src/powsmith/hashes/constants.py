@@ -1,6 +1,8 @@
 """The constants of SHA-2 and BLAKE2: the leading fractional bits of roots of the first primes."""
 
-_PRIMES = [n for n in range(2, 312) if all(n % d for d in range(2, min(n, 18)))]
+from math import isqrt
+
+_PRIMES = [n for n in range(2, 312) if all(n % d for d in range(2, isqrt(n) + 1))]  # The first 64.
 
 
 def _root(number: int, degree: int) -> int:

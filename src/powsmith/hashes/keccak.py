@@ -32,15 +32,14 @@ def one_round(number: Word, a: list[Word]) -> list[Word]:
         lane = a[x + 5 * y].rotl((t + 1) * (t + 2) // 2)
         x, y = y, (2 * x + 3 * y) % 5
         b[x + 5 * y] = lane
-    a = [
-        b[x + y] ^ (~b[(x + 1) % 5 + y] & b[(x + 2) % 5 + y]) for y in range(0, 25, 5) for x in range(5)
-    ]  # chi
+    planes = [b[start : start + 5] for start in range(0, 25, 5)]
+    a = [p[x] ^ (~p[(x + 1) % 5] & p[(x + 2) % 5]) for p in planes for x in range(5)]  # chi
     return [a[0] ^ lookup(ROUND_CONSTANTS, number, bits=64), *a[1:]]  # iota
 
 
 def permute(state: list[Word]) -> list[Word]:
     """The first and last rounds stand outside the loop, where constants fold and dead code drops."""
-    return rounds(24, one_round, state, range(1, 23), 2)
+    return rounds(24, one_round, state, alike=range(1, 23), usual=2)
 
 
 def pad(size: int, rate: int, padding: int) -> bytes:

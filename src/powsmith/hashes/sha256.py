@@ -13,8 +13,6 @@ from powsmith.hashes import sha256_x86
 from powsmith.hashes.constants import prime_roots
 from powsmith.hashes.sha256_rounds import K, next_word, one_round
 
-__all__ = ["K", "next_word", "one_round"]  # Beside what is defined here.
-
 BLOCK = 64
 IV = prime_roots(8, degree=2, bits=32)
 

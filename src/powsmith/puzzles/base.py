@@ -63,15 +63,14 @@ class Puzzle:
         higher_wins: bool = False,
         row_size: int = 0,
     ) -> None:
-        if not all(
-            isinstance(size, int) and size >= 0 for size in (data_size, digest_size, row_size, nonces)
-        ):
+        sizes = data_size, digest_size, row_size, nonces
+        if not all(isinstance(size, int) and size >= 0 for size in sizes):
             raise PuzzleError("a puzzle's sizes and its number of nonces must be ints of 0 or more")
         if not 4 <= digest_size <= 64 or row_size % 4 or not 0 < nonces <= 1 << 64:
             raise PuzzleError(
                 "a puzzle needs a digest of 4 to 64 bytes, rows of whole words, 1 to 2^64 nonces"
             )
-        is_little(order)
+        is_little(order)  # It refuses any other.
         self.name, self.hash, self.nonces = name, hash, nonces
         self.order: Order = order
         self.data_size, self.digest_size, self.row_size = data_size, digest_size, row_size
@@ -179,6 +178,8 @@ class Job:
             self.test = Bound(target, puzzle.digest_size, puzzle.order, puzzle.higher_wins)
         if not isinstance(pad_lines, int) or not 0 <= pad_lines < 1 << 32:
             raise PuzzleError(f"pad_lines must be a number below 2^32, not {pad_lines!a}")
+        if not isinstance(rows, int):
+            raise PuzzleError(f"a job's rows are a number, not {rows!a}: give a range of them to the search")
         if not isinstance(data, bytes | bytearray) or not isinstance(table, bytes | bytearray):
             raise PuzzleError("a job's data and table must be bytes: use str.encode() or int.to_bytes()")
         if len(data) < puzzle.data_size or len(table) != rows * puzzle.row_size or not 0 < rows <= 1 << 32:
@@ -190,7 +191,8 @@ class Job:
             raise PuzzleError("a self_test needs the job's own puzzle, and no more pad_lines than the job")
         self.puzzle: Puzzle = puzzle
         self.pad_lines: int = pad_lines
-        self.data, self.target, self.check, self.rows, self.table = data, target, check, rows, table
+        self.data, self.table = bytes(data), bytes(table)  # The caller may go on to change a bytearray.
+        self.target, self.check, self.rows = target, check, rows
         self.self_test, self.known = self_test, known
         self.expected = 1 / self.test.probability if self.test.probability else math.inf  # Hashes for each.
 

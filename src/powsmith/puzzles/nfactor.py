@@ -16,7 +16,8 @@ class Schedule(NamedTuple):
             return self.since_version_7
         age = max(0, int.from_bytes(header[68:-8], "little") - self.start)
         halvings = max(0, age.bit_length() - 3)
-        return min(max((170 * halvings + 25 * (age >> halvings & 3) - 2320) // 100, self.least), self.most)
+        grown = (170 * halvings + 25 * (age >> halvings & 3) - 2320) // 100  # Yacoin's GetNfactor.
+        return min(max(grown, self.least), self.most)
 
 
 COINS = {
@@ -46,7 +47,8 @@ def parse_schedule(text: str) -> Schedule:
     parts = [part.strip() for part in text.split(",")]
     if len(parts) not in (1, 3) or not all(part.removeprefix("-").isdecimal() for part in parts):
         raise ValueError(f"{text!a} is no N-factor, no start,min,max and none of {', '.join(COINS)}")
-    start, least, most = map(int, parts if len(parts) == 3 else ["0", *parts, *parts])
+    numbers = [int(part) for part in parts]
+    start, least, most = numbers if len(numbers) == 3 else (0, numbers[0], numbers[0])
     if not 0 <= least <= most <= MAX_NFACTOR:
         raise ValueError(f"the N-factor must be from 0 to {MAX_NFACTOR}, the least first: not {text}")
     return Schedule(start, least, most)

@@ -12,7 +12,7 @@ _FREE = (Op.LOW, Op.HIGH, Op.JOIN)
 
 def _count(roots: Sequence[Node], stages: int) -> Counter[Op]:
     """The filter's operations that depend on all of `stages`. A loop's body counts once."""
-    early = {node for node in ordered(roots) if node.stage <= OUTSIDE_LOOPS and ~node.stage & stages}
+    early = {node for node in ordered(roots) if node.stage <= OUTSIDE_LOOPS and node.stage & stages != stages}
     return Counter(
         node.op for node in ordered(roots[:1], early) if node.op in MEANING and node.op not in _FREE
     )

@@ -11,6 +11,7 @@ Rule = Callable[[Node, dict[Node, Node]], Node | None]
 
 
 def rebuilt(node: Node, args: Sequence[Node]) -> Node:
+    """The same operation on new arguments. Its stage follows from theirs, unless it has one of its own."""
     own_stage = node.stage if not args or node.op in ALWAYS_PER_LANE else 0
     return make(node.op, node.bits, tuple(args), node.imm, own_stage)
 

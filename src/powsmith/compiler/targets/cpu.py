@@ -26,9 +26,8 @@ class CpuTarget(Target):
         if kernel.sweeps or kernel.digest:
             return [one]
         forms = [one, one._replace(vectors=2)]
-        if (
-            FED_ROUNDS in kernel.offered
-        ):  # Two unrolled streams may outgrow the cache of decoded instructions.
+        # Two unrolled streams may outgrow the cache of decoded instructions.
+        if FED_ROUNDS in kernel.offered:
             forms.append(one._replace(vectors=2, roll=8))
         if ROUNDS in kernel.offered:
             forms.append(one._replace(roll=1))

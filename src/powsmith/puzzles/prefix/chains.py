@@ -17,7 +17,7 @@ from powsmith.compiler.interpreter import on_ints
 from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes, Order
 from powsmith.compiler.words import Word, u64
-from powsmith.hashes import blake2b, keccak, sha1, sha256, sha256_x86
+from powsmith.hashes import blake2b, keccak, sha1, sha256, sha256_rounds, sha256_x86
 
 Read = Callable[[Word | int, int], Bytes]  # So many bytes of a prepared record, from this 32-bit word on.
 MANY = 1000  # Records for which Python takes about as long as something faster takes to load.
@@ -204,9 +204,9 @@ class Sha256(Sha):
 
     def schedule(self, block: list[Word]) -> list[Word]:
         w = list(block)
-        while len(w) < len(sha256.K):
-            w.append(sha256.next_word(w))
-        return [word + constant for word, constant in zip(w, sha256.K, strict=True)]
+        while len(w) < len(sha256_rounds.K):
+            w.append(sha256_rounds.next_word(w))
+        return [word + constant for word, constant in zip(w, sha256_rounds.K, strict=True)]
 
     def absorb(self, state: list[Word], record: list[Word]) -> list[Word]:
         return sha256.compress(state, record)
@@ -217,7 +217,7 @@ class Sha256(Sha):
             return sha256_x86.rounds(state, (words[t : t + 4] for t in range(0, 64, 4)))
 
         def sixteen_rounds(k: Word, working: list[Word]) -> list[Word]:
-            return reduce(sha256.one_round, read(16 * k, 64).words(32, "little"), working)
+            return reduce(sha256_rounds.one_round, read(16 * k, 64).words(32, "little"), working)
 
         # Unrolled, this and the nonce's block outgrow a CPU's instruction cache, which costs a third.
         working = repeat(4, sixteen_rounds, state)
