@@ -230,6 +230,20 @@ class Best(Search[list[Solution]]):
             raise ValueError("no solution is the best by this condition: add AtMost, AtLeast or a Score")
         super().__init__(job, [area], priority)
 
+    @property
+    def _enough(self) -> float:
+        """Hashes that are sure to tighten the test. More would only give the host needless hits to check.
+
+        A user's hash may meet its condition far more seldom than chance would, so they at least double.
+        """
+        return max(4 * SURE / max(self.test.probability, 2**-64), self.hashes)
+
+    def wants_work(self, running: float = 0) -> bool:
+        return super().wants_work() and self.unsettled < self._enough
+
+    def _useful(self, capacity: Capacity) -> tuple[float, float]:
+        return self._enough, capacity.rows
+
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
         def order(solution: Solution) -> tuple[Any, int, int]:
             return self.test.rank(solution.digest), solution.nonce, solution.row
