@@ -67,8 +67,10 @@ class Bytes:
 
     def __bytes__(self) -> bytes:
         """The value of a constant string."""
-        padded = self + bytes(-len(self) % 4)
-        return b"".join(int(word).to_bytes(4, "big") for word in padded.words(32, "big"))[: len(self)]
+        constants = [part for part in self._parts if isinstance(part, int)]
+        if len(constants) < len(self):
+            raise PuzzleError("traced Bytes are no Python bytes, as their value is known only on the device")
+        return bytes(constants)
 
     def blocks(self, size: int) -> list["Bytes"]:
         return [self[start : start + size] for start in range(0, len(self), size)]

@@ -10,6 +10,7 @@ from powsmith.puzzles.prefix.raw import Raw
 
 _AMPLE = 8  # So many times the expected work holds no solution once in 3,000 tries.
 _RUNS = 8  # In which the expected work is searched for the lowest. Half of the last one is wasted.
+_BRIEF_RUN = 1 << 16  # Fewer hashes take little longer than it does to start their search.
 
 
 def counters(
@@ -46,6 +47,7 @@ def _count(numbers: range) -> int:
 
 def runs(numbers: range, expected: float) -> Iterator[range]:
     """Short enough to be searched whole. They are cut at hundreds, where an ascending counter's rows end."""
-    step = 100 * math.ceil(min(expected, 1 << 64) / _RUNS / 100)
+    hashes = max(min(expected, 1 << 64) / _RUNS, min(4 * expected, _BRIEF_RUN))
+    step = 100 * math.ceil(hashes / 100)
     for start in range(numbers.start - numbers.start % step, numbers.stop, step):
         yield overlap(numbers, range(start, start + step))
