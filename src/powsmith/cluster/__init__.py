@@ -1,6 +1,6 @@
 """The CPUs and GPUs of a Ray cluster, offered to the engine as devices: `--device ray`.
 
-`connection` joins the cluster, `recruiter` puts a `worker` on each GPU and on each node's CPUs, and
+`connection` joins the cluster, `placement` puts a `worker` on each GPU and on each node's CPUs, and
 `remote` is such a worker as the engine sees it. Placement, transport and failure detection are Ray's.
 """
 
@@ -14,6 +14,6 @@ def fleet(threads: int | None = None) -> Fleet:
     """`threads` is the most CPUs to take on each node."""
     if not find_spec("ray"):
         raise DeviceError("ray is not available: pip install 'powsmith[cluster]'")
-    from powsmith.cluster.recruiter import Recruiter
+    from powsmith.cluster.placement import RayFleet
 
-    return Recruiter(threads)
+    return RayFleet(threads)

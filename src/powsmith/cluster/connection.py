@@ -5,11 +5,12 @@ import os
 import signal
 import socket
 import threading
-from contextlib import ExitStack
-from unittest.mock import patch
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 import ray
+from ray._private import ray_constants, utils
 
 from powsmith.errors import DeviceError
 
@@ -59,17 +60,27 @@ def _address() -> str:
     return address
 
 
+@contextmanager
+def _replaced(module: object, name: str, value: object) -> Iterator[None]:
+    """If a later Ray has no such name, this raises, and nothing is joined."""
+    original = getattr(module, name)
+    setattr(module, name, value)
+    try:
+        yield
+    finally:
+        setattr(module, name, original)
+
+
 def _join(address: str) -> None:
     with ExitStack() as restore:
         # Ray publishes its driver's command line to the whole cluster, and ours may hold a pool's password.
         # It has no option for that.
-        restore.enter_context(patch("ray._private.utils.get_entrypoint_name", lambda: "powsmith"))
+        restore.enter_context(_replaced(utils, "get_entrypoint_name", lambda: "powsmith"))
         # It also takes over SIGTERM, which is the program's to handle.
-        restore.enter_context(patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
+        restore.enter_context(_replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
         if threading.current_thread() is threading.main_thread():
-            restore.callback(
-                signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
-            )
+            handler = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
+            restore.callback(signal.signal, signal.SIGTERM, handler)
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except Exception as error:

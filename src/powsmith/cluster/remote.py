@@ -64,8 +64,8 @@ class RemoteDevice(Proxy):
     def open(self) -> None:
         if not self._timed:
             delay = min(self._round_trip() for _ in range(3))
-            self.seconds, self._timed = min(max(_ROUND_TRIPS * delay, _SHORTEST), _LONGEST), True
-            self.turn_seconds = self.seconds
+            self.seconds = self.turn_seconds = min(max(_ROUND_TRIPS * delay, _SHORTEST), _LONGEST)
+            self._timed = True
 
     def close(self) -> None:
         connection.require()

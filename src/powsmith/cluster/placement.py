@@ -28,7 +28,7 @@ _REPLACEMENTS = 3  # For each node's workers that crash. One that gives wrong re
 _Actor: Any = ray.remote(concurrency_groups=dict.fromkeys(GROUPS, 1))(worker.Worker)  # type: ignore[call-overload]
 
 
-class _Post(NamedTuple):
+class _Reservation(NamedTuple):
     """What a worker has reserved."""
 
     node: str
@@ -37,24 +37,24 @@ class _Post(NamedTuple):
     amount: int
 
 
-class Recruiter(Fleet):
+class RayFleet(Fleet):
     def __init__(self, threads: int | None) -> None:
         self._threads = threads
         self._held: Counter[tuple[str, str]] = Counter()  # By node and resource.
         self._crashes: Counter[str] = Counter()
-        self._starting: dict[ray.ObjectRef[Any], tuple[_Post, Any]] = {}
-        self._working: dict[remote.RemoteDevice, _Post] = {}
+        self._starting: dict[ray.ObjectRef[Any], tuple[_Reservation, Any]] = {}
+        self._working: dict[remote.RemoteDevice, _Reservation] = {}
         self._failures: list[str] = []
         self._numbers = count()
         self._surveyed: float | None = None
 
     def arrivals(self) -> list[Device]:
         if self._surveyed is not None:
-            found = self._look()
+            found = self._poll()
         else:
             connection.connect()
             try:
-                found = self._muster()
+                found = self._await_first_workers()
             except BaseException:
                 self.close()
                 raise
@@ -62,39 +62,43 @@ class Recruiter(Fleet):
             log.warning("%s", self._failures.pop(0))
         return found
 
-    def _muster(self) -> list[Device]:
+    def _await_first_workers(self) -> list[Device]:
         found: list[Device] = []
         started = time.monotonic()
         while True:
-            found += self._look()
+            found += self._poll()
             waited = time.monotonic() - started
             if found and (not self._starting or waited > _STRAGGLER_SECONDS):
                 return found
-            if waited > (self.patience if self._starting else 0 if self._failures else _EMPTY_SECONDS):
+            if self._starting:
+                given_up = waited > self.patience
+            else:
+                given_up = bool(self._failures) or waited > _EMPTY_SECONDS
+            if given_up:
                 reason = self._failures[0] if self._failures else "the cluster has no free CPU or GPU"
                 raise DeviceError(f"ray is not available: {reason}")
 
-    def _look(self) -> list[Device]:
+    def _poll(self) -> list[Device]:
         connection.require()
         if self._surveyed is None or time.monotonic() > self._surveyed + _SURVEY_SECONDS:
-            self._write_off()
-            for post in self._vacancies():
-                self._recruit(post)
+            self._release_lost()
+            for reservation in self._free_resources():
+                self._start_worker(reservation)
             self._surveyed = time.monotonic()
         if not self._starting:
             time.sleep(_SLEEP_SECONDS)
             return []
         answered, _ = ray.wait(list(self._starting), num_returns=len(self._starting), timeout=_SLEEP_SECONDS)
-        return [device for call in answered if (device := self._welcome(call))]
+        return [device for call in answered if (device := self._device_from(call))]
 
-    def _write_off(self) -> None:
+    def _release_lost(self) -> None:
         for device in [device for device in self._working if device.lost]:
-            post = self._working.pop(device)
-            self._crashes[post.node] += 1
-            if self._crashes[post.node] <= _REPLACEMENTS:
-                self._held[post.node, post.resource] -= post.amount
+            reservation = self._working.pop(device)
+            self._crashes[reservation.node] += 1
+            if self._crashes[reservation.node] <= _REPLACEMENTS:
+                self._held[reservation.node, reservation.resource] -= reservation.amount
 
-    def _vacancies(self) -> Iterator[_Post]:
+    def _free_resources(self) -> Iterator[_Reservation]:
         """What other jobs hold is left to them. Ray's figures lag, so what we asked for is counted here."""
         free = available_resources_per_node()
         for node in ray.nodes():
@@ -104,31 +108,33 @@ class Recruiter(Fleet):
                 unasked = min(total, most or total) - self._held[name, resource]
                 amount = int(min(unasked, free.get(name, {}).get(resource, 0)))
                 if resource == "GPU":
-                    yield from [_Post(name, host, resource, 1)] * amount
+                    yield from [_Reservation(name, host, resource, 1)] * amount
                 elif amount > 0:
-                    yield _Post(name, host, resource, amount)
+                    yield _Reservation(name, host, resource, amount)
 
-    def _recruit(self, post: _Post) -> None:
-        cpus, gpus = (post.amount, 0) if post.resource == "CPU" else (0, post.amount)
-        there = NodeAffinitySchedulingStrategy(post.node, soft=False)
+    def _start_worker(self, reservation: _Reservation) -> None:
+        cpus, gpus = (reservation.amount, 0) if reservation.resource == "CPU" else (0, reservation.amount)
+        there = NodeAffinitySchedulingStrategy(reservation.node, soft=False)
         actor = _Actor.options(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=there).remote()
-        self._held[post.node, post.resource] += post.amount
-        self._starting[actor.open.remote(cpus)] = post, actor
+        self._held[reservation.node, reservation.resource] += reservation.amount
+        self._starting[actor.open.remote(cpus)] = reservation, actor
 
-    def _welcome(self, call: "ray.ObjectRef[Any]") -> Device | None:
-        post, actor = self._starting.pop(call)
+    def _device_from(self, call: "ray.ObjectRef[Any]") -> Device | None:
+        reservation, actor = self._starting.pop(call)
         try:
             facts = remote.result(call)
         except DeviceError as error:
-            self._failures.append(f"a {post.resource} of {post.host} is not used: {printable(str(error))}")
+            unused = f"a {reservation.resource} of {reservation.host} is not used"
+            self._failures.append(f"{unused}: {printable(str(error))}")
             ray.kill(actor)
             return None
-        description = f"{post.host}: {printable(facts['description'])}"
+        description = f"{reservation.host}: {printable(facts['description'])}"
         device = remote.RemoteDevice(next(self._numbers), description, facts, actor)
-        self._working[device] = post
+        self._working[device] = reservation
         return device
 
     def close(self) -> None:
         while self._starting and ray.is_initialized():
-            ray.kill(self._starting.popitem()[1][1])
+            _, (_, actor) = self._starting.popitem()
+            ray.kill(actor)
         self._working.clear()  # Ray ends an actor that nothing refers to.
