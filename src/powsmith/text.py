@@ -1,6 +1,7 @@
 """Values as people type and read them."""
 
 _HEX_DIGITS = frozenset("0123456789abcdefABCDEF")
+_BYTES_IN = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _SECONDS_IN = {
     unit: length
     for units, length in [
@@ -48,9 +49,11 @@ def hex_number(text: str, what: str, bits: int) -> int:
 def byte_count(text: str) -> int:
     """Read a size such as `512M`, `8 GiB` or `1.5gb`. Units are powers of 1024; a bare number is bytes."""
     number = text.strip().upper().removesuffix("B").removesuffix("I")
-    power = "KMGT".find(number[-1:]) + 1 if number else 0
+    unit = 1
+    if number[-1:] in _BYTES_IN:
+        number, unit = number[:-1], _BYTES_IN[number[-1]]
     try:
-        size = int(float(number[:-1] if power else number) * (1 << 10 * power))
+        size = int(float(number) * unit)
     except (ValueError, OverflowError):
         size = 0
     if size <= 0:
@@ -101,7 +104,8 @@ def _scaled(value: float, base: int, units: tuple[str, ...]) -> str:
     while value >= base and power + 1 < len(units):
         value /= base
         power += 1
-    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {units[power]}"
+    places = 2 if value < 10 else 1 if value < 100 else 0
+    return f"{value:.{places}f} {units[power]}"
 
 
 def show_rate(hashes_per_second: float) -> str:
@@ -113,7 +117,7 @@ def show_size(size: float) -> str:
 
 
 def show_duration(seconds: float) -> str:
-    for unit, length in (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
-        if seconds >= length * (1 if unit == "s" else 2):
+    for unit, length in (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
             return f"{seconds / length:,.1f} {unit}"
-    return f"{seconds * 1000:.3g} ms"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"

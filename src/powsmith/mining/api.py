@@ -54,7 +54,7 @@ class Api:
             return _as_text(self._sections(request.decode(errors="replace").partition("|")[0])) + b"\0"
         try:
             commands = msgspec.json.decode(request, type=_Request).command.split("+")[:MAX_COMMANDS]
-        except (msgspec.DecodeError, ValueError, RecursionError):
+        except (ValueError, RecursionError):
             if not ended and request.count(b"{") > request.count(b"}"):
                 return None
             return msgspec.json.encode({**_status("E", _INVALID_JSON, "Invalid JSON"), "id": 1}) + b"\0"
@@ -170,10 +170,9 @@ def _as_text(sections: dict[str, list[Row]]) -> bytes:
     def shown(value: object) -> str:
         return str(value).lower() if isinstance(value, bool) else re.sub(r"([,|=\\])", r"\\\1", str(value))
 
-    return "".join(
-        "SUMMARY," * (name == "SUMMARY")
-        + ",".join(f"{key}={shown(value)}" for key, value in row.items())
-        + "|"
-        for name, rows in sections.items()
-        for row in rows
-    ).encode()
+    text = ""
+    for name, rows in sections.items():
+        for row in rows:
+            heading = ["SUMMARY"] if name == "SUMMARY" else []  # Other rows begin with their kind anyway.
+            text += ",".join([*heading, *(f"{key}={shown(value)}" for key, value in row.items())]) + "|"
+    return text.encode()

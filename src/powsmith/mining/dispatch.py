@@ -74,7 +74,10 @@ class Dispatcher:
                 self._enqueue(work, claim)
             else:
                 self._claims = None
-                (work.ask_for_more or _warn_used_up)()
+                if work.ask_for_more:
+                    work.ask_for_more()
+                else:
+                    log.warning("this job has no more headers to search; waiting for the next")
 
     def _enqueue(self, work: Work, claim: Claim) -> None:
         job = algorithms.header_job(work.algorithm, claim.header, work.target, work.version_mask)
@@ -93,7 +96,3 @@ class Dispatcher:
 
 def _submit(work: Work, claim: Claim, solution: Solution) -> None:
     work.submit(Share(claim.number, header.solved(claim.header, solution, work.version_mask), solution.value))
-
-
-def _warn_used_up() -> None:
-    log.warning("this job has no more headers to search; waiting for the next")

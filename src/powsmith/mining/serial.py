@@ -22,10 +22,15 @@ def push(data: bytes) -> bytes:
     return bytes([len(data)] if len(data) < _OP_PUSHDATA1 else [_OP_PUSHDATA1, len(data)]) + data
 
 
+def small_number(number: int) -> bytes:
+    """The opcode that pushes 0 to 16."""
+    return bytes([0x50 + number if number else 0])
+
+
 def height_script(height: int) -> bytes:
     """The shortest script that pushes the height. Script numbers keep their top bit for a sign."""
     if height <= 16:
-        return bytes([0x50 + height])
+        return small_number(height)
     return push(height.to_bytes(height.bit_length() // 8 + 1, "little"))
 
 

@@ -37,7 +37,9 @@ class Reading(NamedTuple):
             return f"retired: {self.retired}"
         if self.cooling:
             return "cooling"
-        return "working" if self.rate else "idle" if self.hashes else "starting"
+        if self.rate:
+            return "working"
+        return "idle" if self.hashes else "starting"
 
 
 class _Move(NamedTuple):

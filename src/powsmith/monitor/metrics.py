@@ -75,7 +75,8 @@ class Metrics:
             family = Metric(f"powsmith_{name}", meaning, kind)
             sample = family.name + ("_total" if kind == "counter" else "")
             values = read()
-            for key, value in values.items() if isinstance(values, Mapping) else [("", values)]:
+            by_label = values if isinstance(values, Mapping) else {"": values}
+            for key, value in by_label.items():
                 if value is not None:
                     family.add_sample(sample, {label: key} if label else {}, float(value))
             yield family

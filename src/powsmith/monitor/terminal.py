@@ -80,9 +80,9 @@ class Footer:
                 keys = self._keyboard.take()
                 if keys and self._keyboard.read().endswith((b"q", b"Q")):
                     signal.raise_signal(signal.SIGINT)
-                lines, size = wanted = self._lines, os.get_terminal_size(fd)
-                if wanted != shown:
-                    shown = wanted
+                lines, size = self._lines, os.get_terminal_size(fd)
+                if (lines, size) != shown:
+                    shown = lines, size
                     self._draw(lines(size.columns or 80, keys)[: (size.lines or 24) - 1])
 
 

@@ -69,7 +69,8 @@ def render(
     for label, text in fields.items():
         lines.add_row(_text(label), _text(text))
     heading = _text(f"{title}  {timedelta(seconds=int(elapsed))}", "bold")
-    heading.append(hint and f"  {hint}", "not bold dim")
+    if hint:
+        heading.append(f"  {hint}", "not bold dim")
     return Group(Rule(heading, style="dim", align="left"), _devices(console, readings), Text(), lines)
 
 

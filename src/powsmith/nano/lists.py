@@ -109,8 +109,9 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[list[str]]:
     )
     rest = ""
     for chunk in chunks:
-        first, *later = decoder.decode(chunk).split("\n")
-        *lines, rest = rest + first, *later
+        lines = decoder.decode(chunk).split("\n")
+        lines[0] = rest + lines[0]
+        rest = lines.pop()
         yield lines
         if len(rest) > MAX_ITEM:
             break

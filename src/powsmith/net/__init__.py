@@ -17,7 +17,7 @@
 from powsmith.net.address import Address, parse_address
 from powsmith.net.backoff import back_off
 from powsmith.net.listening import listening
-from powsmith.net.logs import VITAL, flush_log, hide_from_log, log_to_stderr
+from powsmith.net.logs import VITAL, hide_from_log, log_to_stderr
 from powsmith.net.reading import Lines, TooLarge, read_body, read_file, read_text
 from powsmith.net.redaction import quote
 from powsmith.net.stopping import run_until_stopped
@@ -28,7 +28,6 @@ __all__ = [
     "Lines",
     "TooLarge",
     "back_off",
-    "flush_log",
     "hide_from_log",
     "listening",
     "log_to_stderr",

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import email.utils
 import functools
-import itertools
 import json
 import logging
 import math
@@ -35,14 +34,15 @@ _T = TypeVar("_T")
 
 async def persist(action: Callable[[], Awaitable[_T]], tries: int | None = None) -> _T:
     """Repeat `action` while the server or the disk fails it: for ever, or `tries` times."""
-    failures = itertools.count(1)
+    failures = 0
     while True:
         try:
             return await action()
         except (Unclear, StorageError) as error:
-            if (failure := next(failures)) == tries:
+            failures += 1
+            if failures == tries:
                 raise
-            pause = back_off(failure, first=0.25, longest=60)
+            pause = back_off(failures, first=0.25, longest=60)
             log.warning("%s; next try in %s", error, show_duration(pause))
         await asyncio.sleep(pause)
 
@@ -139,7 +139,8 @@ class Server:
             batch = secrets[start : start + protocol.HEALTH_BATCH]
             read = functools.partial(protocol.read_health, batch)
             ask = functools.partial(self._call, "health_check", protocol.health_request(batch), read)
-            answers += (await persist(ask, tries))[0]
+            healths, _ = await persist(ask, tries)
+            answers += healths
         return answers
 
     async def cross_examine(self, secrets: Sequence[str], tries: int | None = 1) -> list[Health]:

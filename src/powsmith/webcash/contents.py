@@ -107,7 +107,8 @@ class Contents:
         for entry in self.fields["log"]:
             for kind, field in _OUR_OUTPUTS:
                 if isinstance(entry, dict) and entry.get("type") == kind:
-                    texts += value if isinstance(value := entry.get(field), list) else [value]
+                    value = entry.get(field)
+                    texts += value if isinstance(value, list) else [value]
         return _secrets_in(map(str, texts))
 
     @property

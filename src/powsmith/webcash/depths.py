@@ -75,14 +75,19 @@ class Frontier:
     async def survey(self, server: Server) -> None:
         """The wallet's own count is only a hint: a backup's is behind, and failures leave it ahead."""
         for start in dict.fromkeys([max(0, self._recorded - GAP), 0]):
-            if used := await scan(self._wallet.contents, server, self._chain, start, through=0):
-                self.saw(max(used))
+            if await self._scan_from(server, start):
                 return
 
     async def catch_up(self, server: Server) -> None:
         """With whatever a copy of the wallet has used since the survey."""
-        if used := await scan(self._wallet.contents, server, self._chain, self.depth, through=0):
+        await self._scan_from(server, self.depth)
+
+    async def _scan_from(self, server: Server, start: int) -> bool:
+        """Return whether any depth was in use."""
+        used = await scan(self._wallet.contents, server, self._chain, start, through=0)
+        if used:
             self.saw(max(used))
+        return bool(used)
 
     def saw(self, depth: int) -> None:
         """Note that the server has this depth's secret."""

@@ -90,9 +90,9 @@ async def _find_doubt(
     # ask for all would lock a wallet out over one false coin.
     if sample := sorted(_confirmed(contents, entries), key=public_hash)[:_SAMPLE]:
         known = await count_known(sample)
-        return (
-            None if 2 * known >= len(sample) else f"it knows {known} of the {len(sample)} coins asked about"
-        )
+        if 2 * known >= len(sample):
+            return None
+        return f"it knows {known} of the {len(sample)} coins asked about"
     traces = _traces(contents, entries, gap)
     while secrets := list(itertools.islice(traces, _SAMPLE)):
         if await count_known(secrets):
@@ -103,8 +103,8 @@ async def _find_doubt(
 def _confirmed(contents: Contents, entries: list[Entry]) -> set[str]:
     """Secrets that the home has once called money, including those that a stranger has denied since."""
     places = locate(contents, contents.unconfirmed_secrets)
-    change = {secret for secret, place in places.items() if place.chain is Chain.CHANGE}
-    denied = change if len(change) > _FAILED_PAYMENTS else set()
+    on_change = {secret for secret, place in places.items() if place.chain is Chain.CHANGE}
+    denied = on_change if len(on_change) > _FAILED_PAYMENTS else set()
     return contents.coins.keys() | denied | {entry.token.secret for entry in entries if entry.was_paid}
 
 

@@ -125,10 +125,11 @@ class Settler:
         """Return the next step, and the amount that the server says is there to move or credit."""
 
         async def ask() -> tuple[Step, int]:
-            secrets = [entry.token.secret]
-            if entry.change_depth is not None:
-                secrets.append(self.wallet.secret(Chain.CHANGE, entry.change_depth))
-            keep, change, *_ = *await self.server.health(secrets), Health(State.UNKNOWN)
+            if entry.change_depth is None:
+                [keep], change = await self.server.health([entry.token.secret]), Health(State.UNKNOWN)
+            else:
+                destination = self.wallet.secret(Chain.CHANGE, entry.change_depth)
+                keep, change = await self.server.health([entry.token.secret, destination])
             return next_step(keep.state, change.state), keep.units or change.units
 
         answer = await ask()
@@ -155,7 +156,7 @@ class Settler:
             entry = self.journal.put(replace(entry, set_aside=reason))
             self._review_pause = 1.0
             self._review_due = 0.0 if self._finishing else time.monotonic() + self._review_pause
-            self._landed(entry, "set_aside")
+            self._ended(entry, "set_aside")
             log.warning("a solution is set aside: %s", reason)
             return False
         self._inherited.discard(entry.depth)
@@ -200,18 +201,18 @@ class Settler:
             balance = show_amount(self.wallet.contents.balance)
             log.info("mined e%s; the balance is e%s", show_amount(units), balance)
         if step is not Step.LOST:
-            self._landed(entry, "credited")
+            self._ended(entry, "credited")
             return
         self._surveyed = False
         if entry.depth in self._inherited and not entry.was_paid:
             reason = "its secret is already spent on this server"
-            self._landed(replace(entry, set_aside=reason), "set_aside")
+            self._ended(replace(entry, set_aside=reason), "set_aside")
             log.info("a solution from the journal is dropped: %s", reason)
         else:
-            self._landed(entry, "lost")
+            self._ended(entry, "lost")
             log.warning("a reward was spent before it could be moved: is a copy of this wallet in use?")
 
-    def _landed(self, entry: Entry, outcome: str) -> None:
+    def _ended(self, entry: Entry, outcome: str) -> None:
         del self._tries[entry.depth], self._refusals[entry.depth]
         self.outcomes[outcome] += 1
         self.progress.set()

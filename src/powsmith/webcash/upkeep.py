@@ -61,9 +61,8 @@ class _Audit:
     def __init__(self, draft: Contents, server: Server) -> None:
         self._draft, self._server = draft, server
         self.findings: Findings = collections.defaultdict(list)
-        self.revealed: dict[
-            int, Token
-        ] = {}  # By depth, rewards still on the secret that their preimage shows.
+        # By depth, rewards that are still on the secret that their preimage shows.
+        self.revealed: dict[int, Token] = {}
 
     async def check_coins(self) -> None:
         draft = self._draft
@@ -94,7 +93,7 @@ class _Audit:
                 continue
             self._credit(Token(units, secret), Finding.RESTORED)
             if place:
-                self._note(*place, Token(units, secret))
+                self._note_place(*place, Token(units, secret))
 
     async def search_chains(self, gap: int | None) -> None:
         """Whole, given a `gap` limit. Otherwise only past the recorded depths: an old copy lacks that."""
@@ -109,18 +108,18 @@ class _Audit:
                     continue
                 token = Token(health.units, draft.secret(chain, depth))
                 if token.secret in draft.coins:
-                    self._note(chain, depth, token)
+                    self._note_place(chain, depth, token)
                 elif chain is Chain.PAY:  # Payments to others, and the reference miner's subsidies.
                     self.findings[Finding.UNCLAIMED].append(token.units)
                 else:
                     self._credit(token, Finding.RECOVERED)
-                    self._note(chain, depth, token)
+                    self._note_place(chain, depth, token)
 
     def _credit(self, token: Token, finding: Finding) -> None:
         self.findings[finding].append(token.units)
         self._draft.credit(token)
 
-    def _note(self, chain: Chain, depth: int, coin: Token) -> None:
+    def _note_place(self, chain: Chain, depth: int, coin: Token) -> None:
         self._draft.reserve(chain, depth)
         if chain is Chain.MINING:
             self.revealed[depth] = coin

@@ -68,7 +68,7 @@ class Wallet:
             yield draft
             data = draft.encode()
             # Only what this process wrote is known to have been synced.
-            if not data == found == self._written:
+            if data != found or found != self._written:
                 self._written = b""
                 storage.write(self.path, data, self.path)
             if not self.contents.has_master:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import base58
 import bech32m
 
+from powsmith.mining import serial
 from powsmith.mining.coins import COINS, Coin, Network
 from powsmith.text import hex_bytes
 
@@ -109,7 +110,7 @@ def _segwit(prefix: str, address: str) -> Payout | None:
         version, program = bech32m.decode(prefix, address)
     except (ValueError, IndexError):
         return None
-    script = bytes([version and 0x50 + version, len(program), *program])
+    script = serial.small_number(version) + serial.push(bytes(program))
     networks = tuple((coin, network) for coin, network in _NETWORKS if network.segwit_prefix == prefix)
     return Payout(script, networks, _soft_fork(script))
 
@@ -119,7 +120,8 @@ def _legacy(address: str) -> Payout | None:
         payload = base58.b58decode_check(address)
     except ValueError:
         return None
-    prefix, digest = payload[0] if len(payload) == 21 else None, payload[1:]
+    prefix = payload[0] if len(payload) == 21 else None
+    digest = payload[1:]
     if networks := tuple((coin, network) for coin, network in _NETWORKS if network.key_prefix == prefix):
         return Payout(b"\x76\xa9\x14" + digest + b"\x88\xac", networks)  # Pay to public key hash.
     networks = tuple((coin, network) for coin, network in _NETWORKS if network.script_prefix == prefix)

@@ -117,9 +117,8 @@ class BitcoinNode(Node):
         # A long poll's reply may have been overtaken by a plain one.
         if template is None or self._template is None or template.height <= self._template.height:
             template = await self._get_template()
-        if (
-            self._chain == "signet" or template.signet_challenge
-        ) and template.signet_challenge != _ANYONE_MAY_SIGN:
+        is_signet = self._chain == "signet" or template.signet_challenge
+        if is_signet and template.signet_challenge != _ANYONE_MAY_SIGN:
             raise Refused("this signet's blocks need a signature; use its own miner with `powsmith grind`")
         if self._template is not None and template.previousblockhash != self._template.previousblockhash:
             await self._end_long_poll()  # The node has released it, so it is either on its way or lost.

@@ -204,7 +204,8 @@ class Node(Source):
                 on_failure()
                 if isinstance(error, rpc.RpcError) and error.code not in _NO_ANSWER_YET:
                     return Verdict.REJECTED, str(error)
-                if complaint != (complaint := str(error)):
+                if complaint != str(error):
+                    complaint = str(error)
                     log.warning("%s: %s; block %s is kept and sent again", self.endpoint, complaint, block)
             await asyncio.sleep(RETRY_SECONDS)
 

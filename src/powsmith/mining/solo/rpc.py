@@ -69,7 +69,7 @@ class Rpc:
             reply = msgspec.json.decode(body, type=_Reply)  # Errors come with any HTTP status.
             if reply.error is None and status == 200:
                 return msgspec.json.decode(reply.result, type=shape)
-        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             if status == 200:
                 raise Unavailable(f"bad reply to {method}: {self.quote(error)}") from None
             reply = _Reply()
@@ -122,9 +122,8 @@ class Rpc:
         except aiohttp.ServerFingerprintMismatch as error:
             raise network.wrong_certificate(error.got) from None
         except OSError as error:
-            raise network.explain(
-                error.__cause__ if isinstance(error.__cause__, OSError) else error
-            ) from None
+            cause = error.__cause__  # aiohttp wraps the socket's own error.
+            raise network.explain(cause if isinstance(cause, OSError) else error) from None
         except aiohttp.ServerDisconnectedError:
             raise Unavailable("it closed the connection") from None
         except aiohttp.ClientError:  # Its text may hold the whole URL.

@@ -59,11 +59,9 @@ def unknown_demands(reply: dict[str, Any], rules: Collection[str]) -> list[str]:
     BIP 9 marks a rule that must be understood with `!`. Chains with masternodes just add fields.
     Nodes add plain facts too, so an unknown field is a demand only if it has parts or a telling name.
     """
-    named = reply.get("rules")
+    named = map(str, reply["rules"]) if isinstance(reply.get("rules"), list) else ()
     known = [f"!{rule}" for rule in (*rules, *_RULES_THAT_ASK_NOTHING)]
-    demands = [
-        r for r in map(str, named if isinstance(named, list) else []) if r[:1] == "!" and r not in known
-    ]
+    demands = [rule for rule in named if rule.startswith("!") and rule not in known]
     for name, value in reply.items():
         is_known = name in Template.__struct_fields__ or name in _HARMLESS_FIELDS
         if value and not is_known and (isinstance(value, dict | list) or _DEMAND.search(name)):

@@ -36,16 +36,13 @@ class Message(msgspec.Struct):
 def read_message(line: bytes) -> Message:
     try:
         return msgspec.json.decode(line, type=Message)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except RecursionError as error:
         raise ValueError(error) from None
 
 
 def _convert(value: object, shape: type[T]) -> T:
     """Not strictly, since pools put numbers in strings. Extra values at the end of a list are ignored."""
-    try:
-        return msgspec.convert(value, shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise ValueError(error) from None
+    return msgspec.convert(value, shape, strict=False)
 
 
 class Extranonce(NamedTuple):
@@ -72,7 +69,8 @@ def read_subscription(result: object) -> tuple[str | None, Extranonce]:
     if not isinstance(result, list) or not result:
         raise ValueError("expected a list of subscriptions, extranonce1 and a size")
     subscriptions, extranonce = result[0], read_extranonce(result[1:])
-    for pair in [subscriptions, *subscriptions] if isinstance(subscriptions, list) else []:
+    pairs = [subscriptions, *subscriptions] if isinstance(subscriptions, list) else []  # One, or several.
+    for pair in pairs:
         match pair:
             case ["mining.notify", str(session_id), *_]:
                 return session_id, extranonce

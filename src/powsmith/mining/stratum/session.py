@@ -267,13 +267,17 @@ class Session:
             case _:
                 yield from self._answered(message)
         if self._authorized and self._jobs:
-            job = next(reversed(self._jobs.values()))
-            before, mask = self._offered, self._mask & WANTED_MASK & ~job.notify.version
-            if before is None or before.job is not job or before.version_mask != mask:
-                moved_on = before is None or before.job.notify.parent != job.notify.parent
-                raised = before is not None and before.job.notify is job.notify and before.job is not job
-                self._offered = NewWork(job, mask, clean or moved_on or raised)
-                yield self._offered
+            yield from self._offer_newest_job(clean)
+
+    def _offer_newest_job(self, clean: bool) -> Iterator[NewWork]:
+        before, job = self._offered, next(reversed(self._jobs.values()))
+        mask = self._mask & WANTED_MASK & ~job.notify.version
+        if before is not None and before.job is job and before.version_mask == mask:
+            return
+        moved_on = before is None or before.job.notify.parent != job.notify.parent
+        raised = before is not None and before.job.notify is job.notify and before.job is not job
+        self._offered = NewWork(job, mask, clean or moved_on or raised)
+        yield self._offered
 
     def _set_difficulty(self, difficulty: float) -> None:
         """By the book it starts with the next job. Miningcore and yiimp enforce it at once, and send none.

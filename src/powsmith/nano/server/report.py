@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections import Counter
 from dataclasses import dataclass
-from typing import cast
 
 from aiohttp import web
 from prometheus_client import Histogram
@@ -74,7 +73,7 @@ class Report:
             self._record(visit)
 
     async def metrics(self, request: web.BaseRequest) -> web.Response:
-        return await self._metrics.handle(cast(web.Request, request))
+        return await self._metrics.handle(request)
 
     def _record(self, visit: Visit) -> None:
         self._requests[visit.action] += 1

@@ -16,8 +16,8 @@ PREFIX = "POWSMITH_NANO_"
 MAX_TOKEN_FILE = 8 << 10
 _READERS = {"timeout": text.seconds}
 
-Positive = Annotated[int, Meta(ge=1)]
-Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1, le=10**9)]
+Count = Annotated[int, Meta(ge=0, le=10**9)]
 
 
 class Settings(msgspec.Struct, frozen=True, rename="kebab"):

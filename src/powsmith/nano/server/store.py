@@ -134,25 +134,25 @@ class Store:
     def load(self, results: int, pending: int) -> tuple[list[tuple[bytes, int]], list[tuple[bytes, int]]]:
         """At the start: the newest so many roots with work, and with a threshold; each oldest first."""
 
-        def newest(connection: sqlite3.Connection, what: str, count: int) -> list[tuple[bytes, int]]:
-            rows = connection.execute(
-                f"SELECT root, {what} ORDER BY rowid DESC LIMIT ?", [min(count, 1 << 62)]
-            )
-            return _sound(rows.fetchall())[::-1]
+        def newest(query: str, count: int) -> list[tuple[bytes, int]]:
+            query += " ORDER BY rowid DESC LIMIT ?"
+            rows = self._carefully(lambda connection: connection.execute(query, [count]).fetchall())
+            return _sound(rows or [])[::-1]
 
-        loaded = self.path and self._carefully(
-            lambda c: (newest(c, "work FROM results", results), newest(c, "threshold FROM pending", pending))
-        )
-        return loaded or ([], [])
+        if not self.path:
+            return [], []
+        works = newest("SELECT root, work FROM results", results)
+        return works, newest("SELECT root, threshold FROM pending", pending)
 
     def look_up(self, root: bytes) -> int | None:
         if not self.path or self.trouble:
             return None
+        query = "SELECT root, work FROM results WHERE root = ?"
         try:
-            query = "SELECT root, work FROM results WHERE root = ?"
-            return dict(_sound(self._reader.use(lambda c: c.execute(query, [root]).fetchall()))).get(root)
+            rows = self._reader.use(lambda connection: connection.execute(query, [root]).fetchall())
         except (sqlite3.Error, OSError):
             return None  # If it lasts, the next write meets it too, and deals with it.
+        return dict(_sound(rows)).get(root)
 
     def save(self, root: bytes, work: int, precached: bool) -> None:
         if self._has_room():
@@ -219,7 +219,8 @@ class Store:
         while (changes := self._batches.get()) is not None:
             if changes:
                 self._carefully(changes.apply)
-                if (untrimmed := untrimmed + len(changes)) >= _TRIM_EVERY and not self.trouble:
+                untrimmed += len(changes)
+                if untrimmed >= _TRIM_EVERY and not self.trouble:
                     untrimmed = 0
                     self._carefully(self._trim)
             with contextlib.suppress(RuntimeError):  # The loop has closed.
@@ -237,7 +238,8 @@ class Store:
         try:
             result = self._repairing(action)
         except (sqlite3.Error, OSError) as error:
-            if self.trouble != (trouble := getattr(error, "strerror", None) or str(error)):
+            trouble = getattr(error, "strerror", None) or str(error)
+            if trouble != self.trouble:
                 log.warning(
                     "cannot use %s, so work will not survive a restart: %s", self._writer.path, trouble
                 )
