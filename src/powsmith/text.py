@@ -15,6 +15,20 @@ _SECONDS_IN = {
     for unit in units.split()
 }
 
+# What a copy picks up: around a value, quotes and a list's comma; within it, the marks that let a page wrap.
+_AROUND = "\"'`\u2018\u2019\u201c\u201d,;"
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+
+
+def visible(text: str) -> str:
+    """Pasted text as it looks. Pages indent with no-break spaces, and chats put a fence around JSON."""
+    return text.translate(_INVISIBLE).replace("\xa0", " ").strip().removeprefix("```json")
+
+
+def unwrapped(text: str) -> str:
+    """A hash, key or address without what copying it added."""
+    return "".join(visible(text).split()).strip(_AROUND)
+
 
 def hex_digits(text: str, what: str) -> str:
     if not isinstance(text, str):

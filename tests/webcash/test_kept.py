@@ -105,7 +105,8 @@ def test_a_master_secret_in_utf_16_is_named_as_such(server, wallet):
 
 def test_recover_crosses_the_gaps_that_the_reference_miner_leaves(server, wallet):
     server.bank.unspent = {sha256(derived(MASTER, "CHANGE", depth)): Decimal(1) for depth in (300, 1299)}
-    assert webcash("recover", server, wallet, stdin=MASTER).stdout.endswith("balance: e2\n")
+    copied = f'"{MASTER[:32]}\n  {MASTER[32:]}",\n'  # From a wallet's text, in an editor that wraps.
+    assert webcash("recover", server, wallet, stdin=copied).stdout.endswith("balance: e2\n")
 
 
 class Proxy(socketserver.ThreadingTCPServer):

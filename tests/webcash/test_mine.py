@@ -280,6 +280,14 @@ def test_json_has_a_line_for_each_coin_as_it_comes_and_then_a_summary(server, wa
     assert Decimal(summary["earned"]) == Decimal(summary["balance"]) == balance(wallet)
 
 
+def test_json_ends_with_a_summary_even_if_the_server_never_answers(server, wallet):
+    release = hold(server, "health_check")
+    write_wallet(wallet, webcash=["e1:secret:a"])
+    result = webcash("mine", server, wallet, "--json", "--time-limit", 0.3)
+    release.set()
+    assert (result.returncode, json.loads(result.stdout)["balance"]) == (0, "1")
+
+
 def test_a_flood_of_coins_that_nobody_reads_stalls_neither_the_mining_nor_sigterm(server, wallet):
     server.bank.bits = 1
     unread, full = os.pipe()

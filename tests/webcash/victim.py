@@ -13,7 +13,7 @@ _IMPORTS = [
     *("pytest", "prometheus_client", "llvmlite.binding", "platformdirs"),
     *(
         "powsmith.cli.webcash",
-        "powsmith.webcash.status",
+        "powsmith.webcash.service",
         "powsmith.webcash.upkeep",
         "powsmith.devices.cpu.driver",
     ),

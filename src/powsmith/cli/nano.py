@@ -15,7 +15,8 @@ from powsmith.cli.options import Devices, Json, Threads, duration, option, print
 from powsmith.errors import PowsmithError
 from powsmith.nano.difficulty import number
 from powsmith.nano.lists import read_roots, read_text
-from powsmith.nano.roots import read_one, unwrapped, usable_roots
+from powsmith.nano.roots import read_one, usable_roots
+from powsmith.text import unwrapped
 
 app = typer.Typer()
 group = typer.Typer(name="nano", no_args_is_help=True, help="Work for Nano and Banano.")

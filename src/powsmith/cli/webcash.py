@@ -20,7 +20,7 @@ from powsmith.cli.options import (
     option,
     print_json,
 )
-from powsmith.text import hex_bytes, printable
+from powsmith.text import hex_bytes, printable, unwrapped
 from powsmith.webcash.tokens import RECOVERY_GAP, show_amount
 
 if TYPE_CHECKING:
@@ -77,13 +77,10 @@ def mine(
     as_json: Json = False,
 ) -> None:
     """Mine, creating the wallet if it is missing."""
-    from powsmith.monitor import Metrics, Monitor
+    from powsmith.monitor import Monitor
     from powsmith.net import log_to_stderr, parse_address
     from powsmith.net.output import JsonLines
-    from powsmith.webcash import home, status
-    from powsmith.webcash.journal import Journal
-    from powsmith.webcash.miner import Miner
-    from powsmith.webcash.settle import Settler
+    from powsmith.webcash import service
 
     log_to_stderr()
     found, server = _open(path, url, timeout, may_be_missing=True)
@@ -93,24 +90,7 @@ def mine(
     results = JsonLines() if as_json else None
 
     async def main() -> None:
-        wallet = found or _create(path, server)
-        with Journal(wallet).owned() as journal:
-            await home.enter(wallet, journal, server, tries=None, mining=True)
-            with wallet.edit() as draft:
-                draft.legalese["terms"] = True
-            miner = Miner(engine, Settler(wallet, journal, server))
-            monitor.fields = lambda: status.fields(miner, monitor)
-            metrics = Metrics(engine, monitor)
-            status.add_metrics(metrics, miner, monitor)
-            if results:
-                miner.settler.on_outcome = lambda name, entry: results.add(status.outcome(miner, name, entry))
-            try:
-                async with metrics.serving(address), monitor.showing():
-                    log.info("mining for %s into %s", server.url, wallet.path)
-                    await miner.run()
-            finally:
-                if results:
-                    results.finish(status.summary(miner))
+        await service.mine(engine, found or _create(path, server), server, monitor, address, results)
 
     with open_engine(devices, threads) as engine:
         monitor = Monitor(engine, "powsmith webcash mine", duty=duty, temperature_limit=temp_limit)
@@ -298,7 +278,7 @@ def _ask_for_master(path: Path) -> bytes:
     if "\0" in text:
         raise ValueError("the master secret must be saved as UTF-8 (PowerShell's > writes UTF-16)")
     try:
-        return hex_bytes(text, "", 32)
+        return hex_bytes(unwrapped(text), "", 32)
     except ValueError:  # Its message quotes the text.
         raise ValueError(
             f"there is no {path}, and what was read is no master secret (64 hex digits)"

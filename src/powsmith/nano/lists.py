@@ -5,9 +5,12 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
-from powsmith.nano.roots import unwrapped, usable_roots
+from powsmith.nano.roots import usable_roots
+from powsmith.text import printable, unwrapped
 
 MAX_ITEM = 8 << 20  # Characters in a line or a JSON value: 100,000 hashes, or 5,000 replies to block_info.
+
+_LONGEST_WORD = 24  # An item this short is a heading or another column, and no damaged hash.
 
 _BARE_TOKEN = re.compile(r"#.*|[{\[]|[^\s,;{\[]+")
 # An unclosed string matches too. If it did not, each quote in it would start another scan of the line.
@@ -36,12 +39,14 @@ def read_roots(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 
 def read_text(chunks: Iterable[bytes]) -> str:
-    """All of an input that holds one root."""
+    """All of an input that holds one root, but its lines of comment."""
     text = io.StringIO()
     for lines in _lines(chunks):
         for line in lines:
             _check(line, text.tell())
-            text.write(f"{line}\n")
+            text.write("\n" if line.lstrip().startswith("#") else f"{line}\n")
+    if not text.getvalue().strip():
+        raise ValueError("no root is given, and the input is empty")
     return text.getvalue()
 
 
@@ -53,6 +58,15 @@ def _check(line: str, before: int) -> None:
             "the input is UTF-16, as PowerShell's > writes, or is not text: "
             "save it as UTF-8, or pipe it from Get-Content"
         )
+
+
+def _not_a_label(word: str) -> str:
+    if len(word) <= _LONGEST_WORD:
+        raise ValueError(
+            f"'{printable(word)}' is no root, which has 64 hex digits or is an address: "
+            "leave out headings and other columns, or put # before them"
+        )
+    return word
 
 
 class _Items:
@@ -79,7 +93,7 @@ class _Items:
                 if token[0] not in _NESTING:
                     position = token.end()
                     if word := unwrapped(token[0]):
-                        yield word
+                        yield _not_a_label(word)
                     continue
                 position = token.start()
             position = self._read_json(line, position)

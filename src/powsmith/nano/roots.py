@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any, NamedTuple, TypeAlias
 
-from powsmith.text import hex_bytes, printable
+from powsmith.text import hex_bytes, printable, unwrapped, visible
 
 Root: TypeAlias = str | bytes | Mapping[str, Any]
 """64 hex digits, 32 bytes, an account's address, or a block or RPC reply as a mapping or JSON text."""
@@ -17,10 +17,6 @@ ZERO_ADVICE = "the root is all zeros: an account's first block takes the account
 
 _PREFIXES = ("nano", "xrb", "ban")
 _BASE32 = {letter: digit for digit, letter in enumerate("13456789abcdefghijkmnopqrstuwxyz")}
-
-# What a copy picks up: around a value, quotes and a list's comma; within it, the marks that let a page wrap.
-_AROUND = "\"'`\u2018\u2019\u201c\u201d,;"
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 # The fields that lead to a root, in order of precedence. A `hash` beside a block is not that block's root.
 _WRAPPERS = ("contents", "block", "message")  # block_info; block_create and process; a WebSocket message.
@@ -74,20 +70,10 @@ def _read(source: object) -> list[Rooted]:
     raise ValueError(f"root must be hex, bytes, an address or a block, not {type(source).__name__}")
 
 
-def unwrapped(text: str) -> str:
-    """A hash, address or work without what copying it added."""
-    return "".join(_visible(text).split()).strip(_AROUND)
-
-
-def _visible(text: str) -> str:
-    """Pages indent with no-break spaces, and chats put a fence around JSON."""
-    return text.translate(_INVISIBLE).replace("\xa0", " ").strip().removeprefix("```json")
-
-
 def _in_text(text: str, depth: int) -> list[Rooted]:
     if text.isascii() and text.isalnum():  # As programs give it.
         return [Rooted(hex_bytes(text, "root", 32))]
-    if unwrapped(text).startswith(("{", "[")):
+    if "{" in text or unwrapped(text).startswith("["):
         return _in_json(_decoded(text), depth)
     return [Rooted(_key(text, "root"))]
 
@@ -96,7 +82,7 @@ def _decoded(text: str) -> object:
     import json
 
     try:
-        return json.loads(_visible(text).strip("'`,;"))  # Double quotes are JSON's own.
+        return json.loads(visible(text).strip("'`,;"))  # Double quotes are JSON's own.
     except (ValueError, RecursionError) as error:
         raise ValueError(f"block is not valid JSON: {error}") from None
 

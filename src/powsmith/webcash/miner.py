@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple
 
 from powsmith.engine import Engine, Search
-from powsmith.engine.bridge import Bridge, result_of
+from powsmith.engine.bridge import Bridge
 from powsmith.puzzles import Solution
 from powsmith.puzzles import webcash as puzzle
 from powsmith.webcash import protocol
@@ -95,9 +95,8 @@ class Miner:
             await persist(self._server.fetch_target)
 
     async def _hash(self) -> None:
-        self.paused = "starting the devices"
         sample = puzzle.stamped(protocol.opening(Token(1, "0"), Token(1, "1"), 64), int(time.time()), 64)
-        await result_of(self._engine.warming(sample))
+        self._engine.warming(sample)  # If its failure matters, the searches fail with it too.
         try:
             while True:
                 self._wake.clear()
