@@ -47,6 +47,7 @@ KEY_HASH = "751e76e8199196d454941c45d1b3a323f1433bd6"
 )
 def test_every_standard_address_type(address, chain, script):
     payout = parse_payout(address)
+    assert parse_payout(f'\u200e"{address[:20]}\r\n{address[20:]}",') == payout
     payout.require(coins_of("sha256d"), chain)
     assert payout.script.hex() == script
     with pytest.raises(ValueError, match=r"is for Bitcoin .*, but the node is on Bitcoin regtest"):

@@ -133,6 +133,14 @@ def test_a_timeout_and_a_reward_in_coins():
     ]
 
 
+def test_a_key_as_pasted_and_a_message_from_a_windows_file():
+    done = genesis(
+        "--bits", "207fffff", "--message", "Hello\r", "--pubkey", f'"02{"11" * 16}\r\n{"11" * 16}"'
+    )
+    assert f'ParseHex("02{"11" * 32}")' in done.stdout
+    assert done.stderr == "powsmith: the message has unseen characters, which change the block: 'Hello\\r'\n"
+
+
 def test_the_manuals_examples():
     page = (support.ROOT / "docs/test-networks.md").read_text("utf-8")
     command, shown = re.search(r"```console\n\$ powsmith (.*?)\n(.*?)```", page, re.DOTALL).groups()

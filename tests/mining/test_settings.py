@@ -39,6 +39,11 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
     assert logins(load({"userpass": ["me:flag"]}, environment, file)) == [("me", "flag")]
 
 
+@pytest.mark.parametrize("text", ["c=BTC,d=8\r", '"c=BTC,d=8"', "\ufeffc=BTC,d=8 \n"])
+def test_a_password_as_a_file_leaves_it_in_the_environment(text):
+    assert logins(load({"url": POOL, "user": "me"}, {"POWSMITH_PASSWORD": text})) == [("me", "c=BTC,d=8")]
+
+
 def test_a_file_of_version_0_1_0_opens_whole():
     file = Path(__file__).with_name("mine-0.1.0.toml")
     settings = load({}, {}, file)

@@ -157,16 +157,17 @@ def test_the_cookie_is_read_afresh(engine, log, tmp_path):
     assert "__cookie__" not in log.text
 
 
-def test_an_echoed_cookie_or_token_is_not_shown_and_a_huge_cookie_is_refused(engine, log, tmp_path):
+def test_an_echoed_cookie_or_token_is_not_shown_and_a_wrong_file_is_refused(engine, log, tmp_path):
     (cookie := tmp_path / ".cookie").write_text("__cookie__:hunter2")
     with BitcoinNode() as server:
         server.login = cookie.read_text()
         server.faults["getblocktemplate"] = [RpcError(-1, "hunter2 may not use /v1/swordfish")]
         mine(engine, f"{server.bare_url}/v1/swordfish", cookie=str(cookie))
         assert "getblocktemplate: *** may not use ***;" in log.text
-        cookie.write_bytes(bytes(5000))
-        with pytest.raises(PowsmithError, match="no cookie"):
-            mine(engine, server.bare_url, cookie=str(cookie))
+        for no_cookie in bytes(5000), b"", b"rpcpassword=hunter2\nrpcbind=127.0.0.1:1\n":
+            cookie.write_bytes(no_cookie)
+            with pytest.raises(PowsmithError, match="no cookie"):
+                mine(engine, server.bare_url, cookie=str(cookie))
 
 
 def test_a_backup_node_takes_over(engine, log):

@@ -6,7 +6,8 @@ from itertools import chain, repeat
 
 import pytest
 
-from powsmith.nano.lists import read_roots
+from powsmith.nano import root_of
+from powsmith.nano.lists import read_roots, read_text
 from tests.nano.facts import (
     EASY,
     GENESIS,
@@ -203,3 +204,23 @@ def test_validate_warns_of_a_zero_root_in_one_line():
     result = run("nano", "validate", "0" * 64, "432e5cf728c90f4f", "--network", "banano")
     assert (result.returncode, result.stderr.count("\n")) == (0, 1)
     assert "all zeros" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"hash\n{ROOT_A}", "line 1: 'hash' is no root"),
+        (f"{ROOT_A}\n{ROOT_B},Rent", "line 2: 'Rent' is no root"),
+    ],
+)
+def test_a_spreadsheets_heading_or_other_column_is_named(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        list(read_roots([text.encode()]))
+
+
+def test_one_root_may_come_with_comments_but_must_come():
+    assert root_of(read_text([f"# Mine\n{BLOCK}\n".encode()])).hex().upper() == ROOT_B
+    with pytest.raises(ValueError, match="not valid JSON"):
+        root_of(f"// Mine\n{json.dumps(BLOCK_INFO)}")
+    with pytest.raises(ValueError, match="the input is empty"):
+        read_text([b"\n"])

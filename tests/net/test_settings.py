@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from powsmith.net.settings import load
+from powsmith.net.settings import checked, from_environment, from_file, from_flags
 from powsmith.text import byte_count
 
 
@@ -15,8 +15,11 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab"):
 @pytest.fixture
 def loaded(tmp_path):
     def loaded(text="", environment=None, **flags):
-        (tmp_path / "a.toml").write_text(text)
-        return load(Settings, flags, environment or {}, "APP_", tmp_path / "a.toml", {"memory": byte_count})
+        (tmp_path / "a.toml").write_text(text, "utf-8")
+        readers = {"memory": byte_count}
+        values = from_file(Settings, tmp_path / "a.toml", readers)
+        values |= from_environment(Settings, environment or {}, "APP_", readers)
+        return checked(Settings, values | from_flags(Settings, flags, readers))
 
     return loaded
 
@@ -31,6 +34,11 @@ def test_flags_beat_the_environment_which_beats_the_file(loaded):
 def test_an_option_that_repeats(loaded):
     assert loaded('listen-address = "a"', listen_address=()).listen_address == ("a",)
     assert loaded("", {"APP_LISTEN_ADDRESS": "a, b"}).listen_address == ("a", "b")
+
+
+@pytest.mark.parametrize("text", ["a,b\r", '"a,b"', " 'a,b'\r", "\ufeffa,b\n  "])
+def test_a_variable_as_files_of_them_leave_it(loaded, text):
+    assert loaded("", {"APP_LISTEN_ADDRESS": text}).listen_address == ("a", "b")
 
 
 def test_a_switch_in_either_spelling(loaded):
@@ -53,6 +61,10 @@ def test_values_as_people_write_them(loaded):
         ({"text": ' {"max-queue": 1}'}, 'JSON, not TOML: write one option a line, as name = "value"'),
         ({"text": "no-version-rolling = 7"}, "no-version-rolling: Expected `bool`, got `int`"),
         ({"environment": {"APP_MAX_QUEUE": "many"}}, "APP_MAX_QUEUE: Expected `int`, got `str`"),
+        ({"text": "memory = 1K"}, 'write one option a line, as name = "value"'),
+        ({"text": "memory =\xa01"}, "it has a no-break space, as word processors and web pages write"),
+        ({"text": "memory = \u201c1K\u201d"}, "quotation mark, as word processors and web pages write"),
+        ({"text": r'memory = "C:\Users"'}, "a path with backslashes goes in 'single quotes'"),
         ({"memory": "lots"}, "--memory: 'lots' is not a size such as 512M or 8G"),
     ],
 )

@@ -19,7 +19,7 @@ from powsmith.cli.options import (
 )
 from powsmith.cli.progress import watch
 from powsmith.errors import PowsmithError
-from powsmith.text import hex_bytes, hex_number
+from powsmith.text import hex_bytes, hex_number, unwrapped
 
 app = typer.Typer()
 
@@ -55,12 +55,18 @@ def genesis(
     """Find a new chain's genesis block, and print the lines for chainparams.cpp."""
     from powsmith.mining.first_block import COIN, Draft
 
-    key, compact = hex_bytes(pubkey, "--pubkey"), hex_number(bits, "--bits", 32)
+    key, compact = hex_bytes(unwrapped(pubkey), "--pubkey"), hex_number(bits, "--bits", 32)
     draft = Draft(
         algorithm, message, key, int(now()) if time is None else time, compact, reward, block_version
     )
     if 0 < reward < _LEAST_LIKELY_REWARD:
         print(f"powsmith: --reward counts satoshis; {reward} coins are {reward * COIN}", file=sys.stderr)
+    # Not removed: the message of a chain that exists must be taken as it is.
+    if not message.isprintable() or message != message.strip():
+        print(
+            f"powsmith: the message has unseen characters, which change the block: {message!a}",
+            file=sys.stderr,
+        )
     with open_engine(device, threads, memory) as engine, watch(engine, draft.expected_hashes):
         try:
             found = draft.mine(engine, timeout)

@@ -14,7 +14,7 @@ import msgspec
 from powsmith import text
 from powsmith.mining import foreign
 from powsmith.mining.endpoint import Endpoint, parse_fingerprint, parse_url
-from powsmith.net.settings import Layer, checked, from_environment, from_file, from_flags
+from powsmith.net.settings import Layer, checked, from_environment, from_file, from_flags, path_in, variable
 
 PASSWORD_VARIABLE = "POWSMITH_PASSWORD"
 VARIABLES = "POWSMITH_MINE_"
@@ -123,9 +123,9 @@ def load(
     """
     filed = _split_userpass(from_file(Settings, file, _READERS, foreign.from_json)) if file else {}
     if file and "cookie" in filed:
-        filed["cookie"] = [name and str(file.parent / Path(name).expanduser()) for name in filed["cookie"]]
+        filed["cookie"] = [path_in(file.parent, name) for name in filed["cookie"]]
     variables = _split_userpass(from_environment(Settings, environment, VARIABLES, _READERS))
-    if password := environment.get(PASSWORD_VARIABLE):
+    if password := variable(environment, PASSWORD_VARIABLE):
         variables["pass"] = [password]
     given = from_flags(Settings, foreign.from_arguments(other_arguments), _READERS)
     given = _split_userpass(given | from_flags(Settings, flags, _READERS))

@@ -1,11 +1,8 @@
 """A service's settings: flags override the environment, which overrides a TOML file.
 
 The settings are a frozen `msgspec.Struct` with `rename="kebab"`. Each field is a long flag, a key of the file
-and, after a prefix, a variable. A field that is a tuple may be repeated.
-
-    settings = load(Settings, flags, os.environ, "POWSMITH_NANO_", file)
-
-A service whose options depend on each other reads the three layers itself, and ends with `checked`.
+and, after a prefix, a variable. A field that is a tuple may be repeated. A service reads the three layers,
+merges them by its own rules, and ends with `checked`.
 """
 
 import difflib
@@ -13,6 +10,7 @@ import json
 import re
 import tomllib
 import typing
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,6 +21,7 @@ from powsmith.net.reading import read_text
 from powsmith.text import printable
 
 MAX_FILE = 4 << 20
+_WINDOWS_PATHS = "in TOML, a path with backslashes goes in 'single quotes'"
 
 S = TypeVar("S", bound=msgspec.Struct)
 Layer = dict[str, Any]  # What one place says, by the options' long names.
@@ -30,17 +29,17 @@ Layer = dict[str, Any]  # What one place says, by the options' long names.
 Readers = Mapping[str, Callable[[str], object]]
 
 
-def load(
-    shape: type[S],
-    flags: Mapping[str, object],
-    environment: Mapping[str, str],
-    prefix: str,
-    file: Path | None = None,
-    readers: Readers | None = None,
-) -> S:
-    values = from_file(shape, file, readers) if file else {}
-    values |= from_environment(shape, environment, prefix, readers)
-    return checked(shape, values | from_flags(shape, flags, readers))
+def variable(environment: Mapping[str, str], name: str) -> str:
+    """Its value, or "". Docker's `--env-file` leaves the quotes on, and a shell a BOM or a CR."""
+    text = environment.get(name, "").removeprefix("\ufeff").strip()
+    return text[1:-1] if re.fullmatch(r"'[^']*'|\"[^\"]*\"", text) else text
+
+
+def path_in(folder: Path, name: str) -> str:
+    """A path from a file in `folder`, to which it is relative. An empty one stays so."""
+    if re.search(r"[\b\t\n\f\r]", name):
+        raise ValueError(f"the path '{printable(name)}' has a control character: {_WINDOWS_PATHS}")
+    return name and str(folder / Path(name).expanduser())
 
 
 def from_flags(shape: type[S], flags: Mapping[str, object], readers: Readers | None = None) -> Layer:
@@ -57,14 +56,14 @@ def from_environment(
     A variable that names no option is left alone: container platforms make such names by themselves.
     """
 
-    def variable(name: str) -> str:
+    def spelt(name: str) -> str:
         return prefix + name.upper().replace("-", "_")
 
     options, given = _options(shape), dict[str, object]()
     for name in _spellings(options):
-        if text := environment.get(variable(name), "").strip():
+        if text := variable(environment, spelt(name)):
             given[name] = [part.strip() for part in text.split(",")] if _repeats(options.get(name)) else text
-    return _layer(shape, given, readers, variable)
+    return _layer(shape, given, readers, spelt)
 
 
 def from_file(
@@ -87,11 +86,18 @@ def from_file(
             raise ValueError('this is JSON, not TOML: write one option a line, as name = "value"')
         return _layer(shape, given, readers, str)
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{file} is not valid TOML: {error}") from None
+        raise ValueError(f"{file} is not valid TOML: {error}; {_toml_advice(text)}") from None
     except json.JSONDecodeError as error:
         raise ValueError(f"{file} is not valid JSON: {error}") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{file}: {error}") from None
+
+
+def _toml_advice(text: str) -> str:
+    """The parser says where, but seldom why."""
+    if lookalike := re.search("[\xa0\u2018\u2019\u201c\u201d]", text):
+        return f"it has a {unicodedata.name(lookalike[0]).lower()}, as word processors and web pages write"
+    return _WINDOWS_PATHS if "\\" in text else 'write one option a line, as name = "value"'
 
 
 def checked(shape: type[S], values: Layer, spell: Callable[[str], str] = str) -> S:

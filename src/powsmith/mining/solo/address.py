@@ -9,7 +9,7 @@ import bech32m
 
 from powsmith.mining import serial
 from powsmith.mining.coins import COINS, Coin, Network
-from powsmith.text import hex_bytes
+from powsmith.text import hex_bytes, unwrapped
 
 _NETWORKS = [(coin, network) for coin in COINS for network in coin.networks]
 _OTHER_CHAINS = "to pay any other chain, give --coinbase-script the scriptPubKey that validateaddress shows"
@@ -60,7 +60,7 @@ class Payout(NamedTuple):
 
 def parse_payout(text: str) -> Payout:
     """Errors do not repeat the text, which may be a private key pasted by mistake."""
-    address = text.strip()
+    address = unwrapped(text)
     prefix = address.lower().rpartition("1")[0]
     if prefix in ("ltcmweb", "tmweb"):
         raise ValueError("a block cannot pay an MWEB address; use a legacy or a bech32 one")

@@ -91,6 +91,8 @@ class Rpc:
             raise Unavailable(f"cannot read the cookie {endpoint.cookie}: {error.strerror}") from None
         except ValueError as error:
             raise Refused(f"that is no cookie: {error}") from None
+        if ":" not in cookie or "\n" in cookie:  # Such as the node's configuration, which must not be sent.
+            raise Refused(f"that is no cookie: {endpoint.cookie} must be one line, USER:PASSWORD")
         self._cookie_secret = cookie.partition(":")[2]
         return cookie.encode()
 

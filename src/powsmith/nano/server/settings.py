@@ -57,7 +57,7 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab"):
 
 
 def load(flags: Mapping[str, object], environment: Mapping[str, str], file: Path | None) -> Settings:
-    if file is None and (named := environment.get(f"{PREFIX}CONFIG")):
+    if file is None and (named := settings.variable(environment, f"{PREFIX}CONFIG")):
         file = Path(named)
     values = _plain(settings.from_file(Settings, file, _READERS), file.parent) if file else {}
     values |= _plain(settings.from_environment(Settings, environment, PREFIX, _READERS))
@@ -80,7 +80,7 @@ def _plain(layer: settings.Layer, folder: Path = Path()) -> settings.Layer:
     if given.cpu_threads:
         layer["threads"] = given.cpu_threads
     for name in layer.keys() & {"token-file", "state-dir"}:
-        layer[name] = str(folder / Path(layer[name]).expanduser())
+        layer[name] = settings.path_in(folder, layer[name])
     if given.token is not None:
         layer.setdefault("token-file", None)
     return layer
