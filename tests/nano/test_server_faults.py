@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+from concurrent.futures import Future
 
 import aiohttp
 import pytest
 
 from powsmith.engine import Engine
+from powsmith.errors import DeviceError
 from powsmith.nano import server
 from powsmith.nano.server import service
 from powsmith.net import Address, http
+from powsmith.puzzles import nano as puzzle
 from tests.engine.fakes import Fake
-from tests.nano.facts import EASY, ROOT_A
+from tests.nano.facts import EASY, IMPOSSIBLE, ROOT_A, solves
 from tests.nano.serving import post_bytes
 from tests.support import free_port
 
@@ -21,16 +24,40 @@ class BrokenDevice(Fake):
         raise OSError("it fell off the bus")
 
 
+def serve(engine, warming, address, access=None):
+    settings = server.Protocol(), access or server.Access(), server.Limits(queue=8, seconds=60, cache=8)
+    return server.serve(engine, warming, [address], *settings)
+
+
 @contextlib.asynccontextmanager
-async def broken_server(access=None):
+async def server_on(device, access=None):
+    """Its tuning never ends."""
     address = Address("127.0.0.1", free_port())
-    with Engine([BrokenDevice("broken")]) as engine:
-        settings = server.Protocol(), access or server.Access(), server.Limits(queue=8, seconds=60, cache=8)
-        task = asyncio.create_task(server.serve(engine, [address], *settings))
+    with Engine([device], threads=1) as engine:
+        task = asyncio.create_task(serve(engine, Future(), address, access))
         await asyncio.sleep(0)  # It binds before it first waits.
         yield address
         task.cancel()
         await asyncio.wait([task])
+
+
+def broken_server(access=None):
+    return server_on(BrokenDevice("broken"), access)
+
+
+def test_work_is_served_before_tuning_ends():
+    async def main():
+        async with server_on("cpu") as address, aiohttp.ClientSession(f"http://{address}") as client:
+            request = {"action": "work_generate", "hash": ROOT_A, "difficulty": EASY}
+            return await (await client.post("/", json=request)).json()
+
+    assert solves(ROOT_A, asyncio.run(main())["work"], EASY)
+
+
+def test_a_server_that_starts_with_no_working_device_ends():
+    with Engine([BrokenDevice("broken")]) as engine, pytest.raises(DeviceError, match="fell off the bus"):
+        warming = engine.warming(puzzle.job(bytes(32), int(IMPOSSIBLE, 16)))
+        asyncio.run(serve(engine, warming, Address("127.0.0.1", 0)))
 
 
 def test_with_no_device_left_work_fails_and_so_does_health(caplog):

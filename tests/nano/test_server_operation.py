@@ -1,6 +1,7 @@
 """The server as an operator meets it: options, access, bad clients, metrics and shutdown."""
 
 import json
+import os
 import re
 import signal
 import socket
@@ -89,6 +90,7 @@ def test_version():
 
 def test_the_log_tells_what_happened_and_nothing_else():
     with serving() as server:
+        server.await_line("cpu is ready")
         for path in "/health", "/metrics":
             server.request("GET", path)
         server.call("status")
@@ -99,7 +101,7 @@ def test_the_log_tells_what_happened_and_nothing_else():
         server.await_searches(0)
         server.call("work_generate", hash=ROOT_A, difficulty=EASY)
         server.await_line("work_generate")
-        lines = server.log.partition("listening on")[2].splitlines()[1:]
+        lines = server.log.partition("cpu is ready")[2].splitlines()[1:]
     assert sorted(re.sub(r"(,| after) [\d.]+ m?s$", "", line[20:]) for line in lines) == [
         f"127.0.0.1 work_generate {ROOT_A} {EASY}: cached",
         f"127.0.0.1 work_precache {ROOT_A} {EASY}: 1 queued, 0 cached",
@@ -139,9 +141,11 @@ def test_the_nodes_spelling_of_an_ipv4_address():
         ([], {"POWSMITH_NANO_MAX_QUEUE": "0"}, "POWSMITH_NANO_MAX_QUEUE: Expected `int` >= 1"),
         ([], {"POWSMITH_NANO_TOKEN_FILE": ""}, "POWSMITH_NANO_TOKEN_FILE is empty"),
         (["--allow-origin", "wallet.example"], {}, "not an origin"),
+        (["--cache-size", 2**64], {}, "--cache-size: Expected `int` <= 1000000000"),
         (["--timeout", "0"], {}, "--timeout"),
         (["--network", "x"], {}, "unknown network"),
-        ([], {"POWSMITH_NANO_TOKEN": " "}, "token must be"),
+        ([], {"POWSMITH_NANO_TOKEN": " "}, "POWSMITH_NANO_TOKEN is empty"),
+        (["--token-file", os.devnull], {}, "the token is empty"),
         (["--token-file", "/dev/zero"], {}, "over the limit of 8.00 KiB"),
     ],
 )

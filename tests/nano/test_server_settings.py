@@ -52,6 +52,17 @@ def test_the_token_is_replaced_whichever_way_it_is_given(config, tmp_path):
     assert load({"token_file": str(tmp_path / "token")}, variable, None).read_token() == "from-file"
 
 
+def test_a_windows_path_that_toml_has_unescaped_is_refused(config):
+    with pytest.raises(ValueError, match="single quotes"):
+        load({}, {}, config(r'state-dir = "C:\temp"'))
+
+
+def test_an_empty_path_opens_nothing_up(config):
+    assert load({}, {}, config('state-dir = ""')).state_folder() == Settings().state_folder()
+    with pytest.raises(ValueError, match="cannot read the token"):
+        load({}, {}, config('token-file = ""')).read_token()
+
+
 def test_a_typing_error_in_the_file_gets_a_suggestion(config):
     with pytest.raises(ValueError, match=r"server\.toml: .*did you mean `token-file`"):
         load({}, {}, config('tokenfile = "token"'))
@@ -62,4 +73,4 @@ def test_a_server_with_no_flags_at_all(config):
     environment = {"POWSMITH_NANO_CONFIG": str(file), "POWSMITH_NANO_CPU_THREADS": "1"}
     with serving(listen=(), devices=(), env=environment) as server:
         assert server.call("work_validate", hash=ROOT_A, work=WORK_A)[1]["valid_all"] == "1"
-        assert "1 thread" in server.log
+        server.await_line("1 thread")

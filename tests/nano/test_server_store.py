@@ -178,3 +178,12 @@ def test_no_persist_writes_nothing(start, tmp_path):
     with start("--no-persist") as server:
         precache(server, ROOT_A)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="files take their folder's permissions")
+def test_the_store_is_private_in_a_folder_that_is_not(start, tmp_path):
+    tmp_path.chmod(0o755)
+    with start() as server:
+        precache(server, ROOT_A)
+        modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()}
+    assert modes == {f"nano-work.sqlite3{suffix}": 0o600 for suffix in ("", "-wal", "-shm")}

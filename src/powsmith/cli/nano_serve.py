@@ -115,18 +115,18 @@ def serve(
     protocol = server.Protocol(settings.network, hardest)
     access = server.Access(settings.read_token(), settings.allow_origin)
     limits = server.Limits(settings.max_queue, settings.timeout, settings.cache_size)
+    state = settings.state_folder()
 
     log_to_stderr()
     if settings.quiet:
         for module in server.report, server.scheduler:
             module.log.setLevel(logging.WARNING)
     with open_engine(list(settings.device), settings.threads) as engine:
-        engine.warm(puzzle.job(bytes(32), threshold("send", settings.network)))
-        for used in engine.stats():
-            log.info("%s: %s", used.name, used.retired or used.description)
-        gc.freeze()  # A full collection would otherwise walk all of start-up, and stall every caller.
+        warming = engine.warming(puzzle.job(bytes(32), threshold("send", settings.network)))
+        # A full collection would otherwise walk all of start-up, and stall every caller.
+        warming.add_done_callback(lambda _: gc.freeze())
         gc.set_threshold(20_000)  # At the usual 700, it walks the requests in flight over and over.
         signal = run_until_stopped(
-            lambda: server.serve(engine, addresses, protocol, access, limits, settings.state_folder())
+            lambda: server.serve(engine, warming, addresses, protocol, access, limits, state)
         )
     log.info("stopped by %s", signal and signal.name)

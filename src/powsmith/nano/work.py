@@ -61,10 +61,10 @@ async def generate_async(
     """As `generate`, leaving the event loop free. Cancelling the task stops the search."""
     import asyncio
 
+    job = _job(root, difficulty, network, timeout)
     if str(device) not in _opened:  # Importing a back end would hold the loop for a tenth of a second.
         await asyncio.to_thread(_engine, device, threads)
         _opened.add(str(device))
-    job = _job(root, difficulty, network, timeout)
     async with asyncio.timeout(timeout):
         return _text((await _engine(device, threads).solve(job, check_on=call)).nonce)
 

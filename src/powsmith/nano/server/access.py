@@ -24,7 +24,9 @@ def _origin(text: str) -> str:
 
 class Access:
     def __init__(self, token: str | None = None, origins: Iterable[str] = ()) -> None:
-        if token is not None and not (token and all("!" <= character <= "~" for character in token)):
+        if token == "":
+            raise ValueError("the token is empty")
+        if token and not all("!" <= character <= "~" for character in token):
             raise ValueError("the token must be one word of printable ASCII")
         self._token = token and token.encode()
         self._origins = frozenset(map(_origin, origins))

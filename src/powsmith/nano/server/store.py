@@ -76,7 +76,11 @@ class _Database:
 
     def _open(self) -> sqlite3.Connection:
         self.close()
-        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)  # Roots tell whose accounts are served.
+        # Roots tell whose accounts are served. SQLite gives its other files this one's mode. One that exists
+        # is not opened here, since closing it would release this process's locks on it.
+        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            self.path.touch(0o600, exist_ok=False)
         self._connection = connection = sqlite3.connect(self.path, self._patience, check_same_thread=False)
         connection.text_factory = bytes
         self._inode = self.path.stat().st_ino
