@@ -255,6 +255,32 @@ def test_a_report_that_always_fails_does_not_hold_up_the_rest(server, wallet):
     assert (balance(wallet), len(in_flight(wallet))) == (2 * KEEP, 1)
 
 
+@pytest.mark.parametrize("endpoint", ["mining_report", "replace"])
+def test_a_solution_that_failed_once_is_not_overtaken_for_ever(server, wallet, endpoint):
+    """Hashing that outruns the server always has a new solution waiting."""
+    failures = [GATEWAY_TIMEOUT]
+    server.intercept = lambda name, _, commit: failures.pop() if name == endpoint and failures else commit()
+
+    async def main():
+        ended, later = [], iter(range(3, 10))
+
+        def on_outcome(outcome, entry):
+            ended.append(entry.depth)
+            if depth := next(later, None):
+                settler.add(solution(depth))
+
+        async with settling(server, wallet) as settler:
+            settler.on_outcome = on_outcome
+            for depth in range(3):
+                settler.add(solution(depth))
+            settler.finish()
+            await settler.run(5)
+        return ended
+
+    assert asyncio.run(main()) == [1, 2, 0, *range(3, 10)]
+    assert_settled(server, wallet)
+
+
 def test_a_stolen_reward_is_not_counted(server, wallet, caplog):
     interrupt(server, wallet, "replace", committed=False)
     spend(server, derived(MASTER, "MINING", 0))

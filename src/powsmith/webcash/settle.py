@@ -17,6 +17,7 @@ Files are written on the event loop, so cancellation cannot fall inside a write 
 import asyncio
 import collections
 import contextlib
+import itertools
 import logging
 import time
 from collections.abc import Callable
@@ -53,13 +54,15 @@ class Settler:
         # By depth, for entries in flight. Forgetting these, as a crash does, costs only a few requests.
         self._unsent: set[int] = set()
         self._inherited = set(journal.entries)  # From an earlier run. Version 0.1's may be another server's.
-        self._tries: collections.Counter[int] = collections.Counter()
+        self._tickets: dict[int, int] = {}  # Their places in the line. One with none goes first.
         self._refusals: collections.Counter[int] = collections.Counter()
+        self._next_ticket = itertools.count(1)
         self._review_due = self._review_pause = 0.0
 
     def add(self, entry: Entry) -> None:
         """Needs a depth that is not in flight. It may be one that was set aside: both watch one secret."""
         self.journal.put(entry)
+        self._send_to_back(entry)
         self._unsent.add(entry.depth)
         self._inherited.discard(entry.depth)
         self._work.set()
@@ -96,10 +99,13 @@ class Settler:
                 return
             if not self._surveyed:
                 await self.survey()
-            # An entry that keeps failing does not hold up the others.
-            entry = min(self.journal.in_flight, key=lambda entry: self._tries[entry.depth])
-            self._tries[entry.depth] += 1
+            entry = min(self.journal.in_flight, key=lambda entry: self._tickets.get(entry.depth, 0))
+            self._send_to_back(entry)
             await self._settle(entry)
+
+    def _send_to_back(self, entry: Entry) -> None:
+        """Entries take turns: one that keeps failing holds up no other, and new ones cannot starve it."""
+        self._tickets[entry.depth] = next(self._next_ticket)
 
     async def _settle(self, entry: Entry) -> None:
         if entry.depth in self._unsent:
@@ -213,7 +219,7 @@ class Settler:
             log.warning("a reward was spent before it could be moved: is a copy of this wallet in use?")
 
     def _ended(self, entry: Entry, outcome: str) -> None:
-        del self._tries[entry.depth], self._refusals[entry.depth]
+        del self._tickets[entry.depth], self._refusals[entry.depth]
         self.outcomes[outcome] += 1
         self.progress.set()
         self.on_outcome(outcome, entry)
