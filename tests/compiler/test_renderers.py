@@ -1,5 +1,7 @@
 """Random graphs give on every device what they give on plain numbers."""
 
+from functools import lru_cache
+
 import pytest
 
 from powsmith.compiler.loops import repeat
@@ -9,12 +11,26 @@ from powsmith.engine import Engine
 from powsmith.kernels.plan import DeviceModel
 from powsmith.puzzles import Job, Puzzle
 from tests.compiler import graphs
-from tests.devices.support import CPU, CUDA, OPENCL, TARGETS, WEBGPU, assert_healthy, engines_on
+from tests.devices.support import (
+    CPU,
+    CUDA,
+    OPENCL,
+    TARGETS,
+    WEBGPU,
+    assert_healthy,
+    engines_on,
+    force,
+    forms_of,
+)
 
 
-def check_random_puzzle(engine, seed):
-    rows = 5 * (seed % 2)
-    job, nonces = graphs.job(seed, rows, 2**31), range(2**32 - 9, 2**32 + 12)
+@lru_cache(1)  # Its check keeps the slow oracle's answers.
+def random_job(seed):
+    return graphs.job(seed, 5 * (seed % 2), 2**31)
+
+
+def check_random_puzzle(engine, seed, count=21):
+    job, nonces = random_job(seed), range(2**32 - 9, 2**32 - 9 + count)
     expected = [(row, nonce) for row in range(job.rows) for nonce in nonces if job.check(row, nonce)[0] < 128]
     assert [solution[:2] for solution in engine.scan(job, nonces=nonces).wait()] == expected
     assert_healthy(engine)
@@ -43,6 +59,16 @@ def test_random_graphs(target, seeds):
     with engines_on(target) as engines:
         for seed in seeds(4):
             check_random_puzzle(engines(), seed)
+
+
+def test_random_graphs_in_every_form_of_the_cpu(seeds, monkeypatch):
+    for seed in seeds(2):
+        with Engine("cpu", threads=1) as engine:
+            forms = forms_of(engine._supervisor.workers[0].device, random_job(seed))
+        for form in forms[1:]:
+            force(monkeypatch, form)
+            with Engine("cpu", threads=1) as engine:
+                check_random_puzzle(engine, seed, count=64)
 
 
 @pytest.mark.parametrize(
