@@ -94,6 +94,10 @@ def conditions(digests, order):
         "mask": (Mask(mask, value), masked),
         "equal": (Mask(b"\xff" * SIZE, digests[99]), lambda digest: digest == digests[99]),
         "ranges": (Ranges(ranges), within),
+        "scattered ranges": (  # So many and so narrow that their filter is a bitmap.
+            Ranges((value, value) for value in values[::11]),
+            lambda digest: number(digest) in values[::11],
+        ),
         "score": (Score(matching_bytes, 3, data=digests[0]), lambda digest: matches(digest) >= 3),
         "zero bytes, mask and ranges": (
             ZeroBytes(1) & Mask(bytes(SIZE - 1) + b"\1", bytes(SIZE)) & Ranges([(0, values[-99])]),

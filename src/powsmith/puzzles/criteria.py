@@ -11,7 +11,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, reduce
-from itertools import pairwise
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -21,9 +20,9 @@ from powsmith.compiler.message import Bytes, Order
 from powsmith.compiler.words import Word, select, u32
 from powsmith.errors import PuzzleError
 from powsmith.puzzles.overlap import Numbers
+from powsmith.puzzles.range_filters import Bitmap, Pairs, Spans, filled, filter_for
 
 Tests = tuple[Word, Word]  # The filter, and the exact test.
-_MOST_SPANS = 8  # That the filter of ranges tests.
 _SAMPLES = 512  # Random digests, to estimate the chance of a score.
 
 
@@ -163,40 +162,36 @@ def _little(data: bytes) -> int:
     return int.from_bytes(data, "little")
 
 
-def _trace_ranges(digest: Bytes, start: Word, order: Order, spans: int) -> Tests:
-    """The data are each span's start and width, the steps of a bisection, and each range's two ends."""
+def _trace_ranges(digest: Bytes, start: Word, order: Order, near: Spans | Bitmap) -> Tests:
+    """The data are the filter's, the steps of a bisection, and each range's two ends."""
     words = _words(digest, order)
-    near = [words[0] - fetch(start, 2 * k) <= fetch(start, 2 * k + 1) for k in range(spans)]
+    passes = near.trace(words[0], start)
 
     def end(number: Word, which: int) -> list[Word]:
-        first = start + 2 * spans + 2 + number * (2 * len(words))
+        first = start + near.words + 2 + number * (2 * len(words))
         return [fetch(first, which * len(words) + k) for k in range(len(words))]
 
     def halve(_: Word, state: list[Word]) -> list[Word]:
         found, step = state
         return [select(_at_most(end(found + step, 0), words), found + step, found), step >> 1]
 
-    found, _ = repeat(fetch(start, 2 * spans), halve, [u32(0), fetch(start, 2 * spans + 1)])
-    return reduce(or_, near), _at_most(end(found, 0), words) & _at_most(words, end(found, 1))
+    found, _ = repeat(fetch(start, near.words), halve, [u32(0), fetch(start, near.words + 1)])
+    return passes, _at_most(end(found, 0), words) & _at_most(words, end(found, 1))
 
 
 class Within(Criterion):
-    """The `ranges` are ascending and apart. The filter tests the top word against a few spans around them."""
+    """The `ranges` are ascending and apart. The filter tests whether the top word is `near` one."""
 
-    def __init__(self, ranges: Sequence[tuple[int, int]], size: int, order: Order, spans: int = 0) -> None:
+    def __init__(self, ranges: Pairs, size: int, order: Order, near: Spans | Bitmap | None = None) -> None:
         self._ranges, self._size, self._order = ranges, size, order
         steps = (len(ranges) - 1).bit_length()
-        self._spans = spans or min(1 << steps, _MOST_SPANS)
         tops = [(low >> 8 * size - 32, high >> 8 * size - 32) for low, high in ranges]
-        widest_gaps = sorted(range(1, len(tops)), key=lambda k: tops[k - 1][1] - tops[k][0])
-        cuts = sorted(widest_gaps[: self._spans - 1])
-        around = [(tops[a][0], tops[b - 1][1]) for a, b in pairwise([0, *cuts, len(tops)])]
-        self.kind = Kind(_trace_ranges, (order, self._spans))
-        head = [struct.pack("<2I", low, high - low) for low, high in _filled(around, self._spans)]
-        ends = [_packed(end, size) for pair in _filled(ranges, 1 << steps) for end in pair]
-        self.data = b"".join([*head, struct.pack("<2I", steps, 1 << steps >> 1), *ends])
+        self._near = near or filter_for(tops)
+        self.kind = Kind(_trace_ranges, (order, self._near))
+        head, self.passing = self._near.around(tops)
+        ends = [_packed(end, size) for pair in filled(ranges, 1 << steps) for end in pair]
+        self.data = b"".join([head, struct.pack("<2I", steps, 1 << steps >> 1), *ends])
         self.probability = sum(high - low + 1 for low, high in ranges) / (1 << 8 * size)
-        self.passing = min(1, sum(high - low + 1 for low, high in around) / 2**32)
 
     def holds(self, digest: bytes) -> bool:
         value = int.from_bytes(digest, self._order)
@@ -210,11 +205,7 @@ class Within(Criterion):
         """Of each four digests in order, the first two."""
         values = sorted({int.from_bytes(digest, self._order) for digest in digests})
         pairs = [values[start : start + 2] for start in range(0, len(values), 4)]
-        return Within([(pair[0], pair[-1]) for pair in pairs], self._size, self._order, self._spans)
-
-
-def _filled(pairs: Sequence[tuple[int, int]], count: int) -> list[tuple[int, int]]:
-    return [*pairs, *[pairs[-1]] * (count - len(pairs))]
+        return Within([(pair[0], pair[-1]) for pair in pairs], self._size, self._order, self._near)
 
 
 def _score(function: Callable[..., Word], digest: Bytes, data: Bytes) -> Word:
