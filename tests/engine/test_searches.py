@@ -11,9 +11,11 @@ from itertools import count
 
 import pytest
 
+from powsmith.compiler.message import Bytes
 from powsmith.engine import Engine, shared_engine
+from powsmith.engine.search import Best
 from powsmith.errors import NoSolution
-from powsmith.puzzles import Job, nano
+from powsmith.puzzles import Job, Puzzle, nano
 from tests.engine.fakes import NEVER, ROOT, Fake, job, nonces_of, solving, value
 from tests.support import wait_until
 
@@ -175,6 +177,19 @@ def test_the_lowest_solution(cpu_engine, expected):
     assert cpu_engine.solve(job(expected), nonces=range(start, 2**40), lowest=True).wait().nonce == lowest
     with pytest.raises(NoSolution):
         cpu_engine.find(job(expected), nonces=range(start, lowest), lowest=True)
+
+
+def test_slices_grow_when_solutions_are_rarer_than_the_condition_says(cpu_engine):
+    identity = Puzzle("identity", lambda a: Bytes.of([~a.nonce], "big"), data_size=0, digest_size=4)
+    half, start = Job(identity, b"", 2**31 - 1), 2**31 - 30_000
+    assert cpu_engine.find(half, 60, nonces=range(start, 2**32), lowest=True).nonce == 2**31
+    assert cpu_engine.working_on(half)[0].launches < 1000
+
+
+def test_a_failure_in_taking_a_solution_ends_the_search(cpu_engine, monkeypatch):
+    monkeypatch.setattr(Best, "accept", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        cpu_engine.find_all(job(2), 60, best_only=True)
 
 
 def test_checks_of_a_cancelled_search_are_dropped(cpu_engine):

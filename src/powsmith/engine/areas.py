@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from powsmith.engine.programs import Capacity
 from powsmith.kernels.launch import Slice
 from powsmith.puzzles import Job
 
@@ -69,28 +70,19 @@ def _span(name: str, chosen: range | None, count: int) -> tuple[int, int]:
     return chosen.start, chosen.stop - chosen.start
 
 
-class Wish(NamedTuple):
-    """The size that a slice should have."""
+def cut(area: Area, capacity: Capacity, hashes: float, useful: float, least: int) -> tuple[Area, list[Area]]:
+    """A slice from the area's start, and the rest in the order of searching. Together they are the area.
 
-    hashes: float  # That fill the launch.
-    useful: float  # More hashes than these are sure to solve, or to fill the hit buffer.
-    lanes: int
-    least_nonces: int
-    most_nonces: int
-    most_rows: int
-
-
-def cut(area: Area, wish: Wish) -> tuple[Area, list[Area]]:
-    """A slice from the area's start, and the rest in the order of searching. Together they are the area."""
-    band, later_rows = area.split_rows(max(1, int(min(wish.most_rows, wish.useful))))
-    filling = max(1, round(wish.hashes / band.rows / wish.lanes)) * wish.lanes
-    useful = max(wish.least_nonces, wish.useful / band.rows)
-    block, later_nonces = band.split_nonces(
-        int(min(filling, useful, wish.most_nonces, before_carry(area.nonce)))
-    )
+    So many `hashes` fill the launch. More than the `useful` ones are sure to solve, or to fill the hit
+    buffer. Neither is a reason to take fewer nonces than the `least`.
+    """
+    band, later_rows = area.split_rows(max(1, int(min(capacity.rows, useful))))
+    filling = max(1, round(hashes / band.rows / capacity.lanes)) * capacity.lanes
+    nonces = min(filling, max(least, useful / band.rows), capacity.nonces, before_carry(area.nonce))
+    block, later_nonces = band.split_nonces(int(nonces))
     # Even one nonce for each lane may take too long. Then fewer rows are taken, and at last fewer lanes.
-    fitting_rows = max(1, round(wish.hashes / block.nonces))
+    fitting_rows = max(1, round(hashes / block.nonces))
     strip, put_off = block.split_rows(fitting_rows if 2 * fitting_rows <= block.rows else block.rows)
-    too_slow = strip.size > 8 * wish.hashes
-    taken, idle = strip.split_nonces(max(wish.least_nonces, int(wish.hashes)) if too_slow else strip.nonces)
+    too_slow = strip.size > 8 * hashes
+    taken, idle = strip.split_nonces(max(least, int(hashes)) if too_slow else strip.nonces)
     return taken, [part for part in (idle, put_off, later_nonces, later_rows) if part.size]

@@ -138,7 +138,7 @@ class Loader:
             if number >= MAX_PROGRAMS or key.pad_lines:
                 self._drop(key)
         if search.job.pad_lines:  # The plan must see their memory free.
-            self.sweep(lambda program: not program.memory)
+            self.free_discarded(lambda program: not program.memory)
         if not self._requested:  # The device opens while the first kernel is compiled.
             self._requested = True
             self.in_background(self._open)
@@ -151,8 +151,8 @@ class Loader:
             loaded.dropped = True
         self.discard(loaded.program)
 
-    def sweep(self, in_use: Callable[[Program], bool]) -> None:
-        """Close the programs that were discarded. That may wait for the compiler, so not on this thread."""
+    def free_discarded(self, in_use: Callable[[Program], bool]) -> None:
+        """Closing a program may wait for the compiler, so that is left to another thread."""
         for program in [program for program in list(self._discarded) if not in_use(program)]:
             self._discarded.remove(program)
             program.release()

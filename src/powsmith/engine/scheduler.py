@@ -133,9 +133,9 @@ class Scheduler:
 
     def deliver(self, search: Search[Any], found: Sequence[Solution]) -> None:
         """Solutions that have been checked."""
-        with self.lock:
-            news = search.accept(found)
         try:
+            with self.lock:
+                news = search.accept(found)
             for solution in news:
                 if search.on_solution and not search.done():
                     search.on_solution(solution)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from powsmith.compiler.cost import Cost
-from powsmith.engine.areas import Area, Wish, cut
+from powsmith.engine.areas import Area, cut
 from powsmith.engine.future import SafeFuture
 from powsmith.engine.programs import Capacity, Launch, Program
 from powsmith.errors import NoSolution
@@ -110,8 +110,8 @@ class Search(SafeFuture[Result]):
         least = 1
         if self.job.pad_lines:  # A memory-hard batch takes as long with idle lanes as with full ones.
             least, hashes = min(capacity.lanes, HIT_CAPACITY // 2), max(hashes, capacity.lanes)
-        wish = Wish(hashes, useful, capacity.lanes, least, capacity.nonces, int(min(rows, capacity.rows)))
-        area, rest = cut(self.todo.pop(), wish)
+        capacity = capacity._replace(rows=int(min(rows, capacity.rows)))
+        area, rest = cut(self.todo.pop(), capacity, hashes, useful, least)
         self.todo += reversed(rest)
         self.unsettled += area.size
         return Portion(self, area, self.test, area.slice(self.job, self.test.data, self.first))
@@ -139,6 +139,11 @@ class _One(Search[Solution]):
         self.expected = min(self.expected, job.expected)
         self._found: Solution | None = None
 
+    @property
+    def _likely(self) -> float:
+        """Hashes to a solution. A user's hash may meet its condition far more seldom than chance would."""
+        return max(self.job.expected, self.hashes / 64)
+
     def conclusion(self) -> Solution | Exception | None:
         if self._found or not self.exhausted:
             return self._found
@@ -156,11 +161,6 @@ class First(_One):
         before, after = band.split_nonces(area.random_offset())
         super().__init__(job, [after, before, later], priority)
         self.area = area
-
-    @property
-    def _likely(self) -> float:
-        """Hashes to a solution. A user's hash may meet its condition far more seldom than chance would."""
-        return max(self.job.expected, self.hashes / 64)
 
     def wants_work(self, running: float = 0) -> bool:
         """A further slice would be hashed for nothing, and delay the answer, if one that runs solves."""
@@ -186,11 +186,11 @@ class Lowest(_One):
         self._lowest: Solution | None = None  # So far.
 
     def wants_work(self, running: float = 0) -> bool:
-        return super().wants_work() and self.unsettled < SURE * self.job.expected
+        return super().wants_work() and self.unsettled < SURE * self._likely
 
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
         """Rows that are searched together must all be finished, so take no more than it is likely to need."""
-        return 2 * self.job.expected, self.job.expected / self._width / 4
+        return 2 * self._likely, self._likely / self._width / 4
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
         self._lowest = min(self._lowest or found[0], *found)

@@ -165,7 +165,8 @@ class Worker:
         for program, batch in list(self._paused.items()):
             if batch.search.done() or self._holds_up(batch.search):
                 self._abandon(self._paused.pop(program))
-        self.loader.sweep(lambda program: any(b.program.module is program.module for b in self._running))
+        running = [batch.program.module for batch in self._running]
+        self.loader.free_discarded(in_use=lambda program: program.module in running)
 
     def _holds_up(self, search: Search[Any]) -> bool:
         """Whether a working device has nothing left to take but the batch that this paused one holds."""

@@ -184,14 +184,13 @@ class LlvmWriter(Writer):
         """A word is stored as soon as it is computed, if that is in this block. Else all would be spilled."""
         array, kind = self.name("%array"), self.type(words[0].bits, vector)
         self._allocations.append(f"  {array} = alloca [{len(words)} x {kind}]")
+        # Each store is appended to an earlier entry of the code, but none before this block's label.
         block = max((k for k, line in enumerate(self.code) if line.endswith(":")), default=0)
         for place, word in enumerate(words):
             address = self.name("%v")
             self._allocations.append(f"  {address} = getelementptr {kind}, ptr {array}, i32 {place}")
-            store, line = (
-                f"  store {self.typed(word, vector)}, ptr {address}",
-                self._defined.get(word.text, 0),
-            )
+            store = f"  store {self.typed(word, vector)}, ptr {address}"
+            line = self._defined.get(word.text, 0)
             self.code[line if word.vector == vector and line > block else -1] += f"\n{store}"
         return Value(array, 0, vector)
 
