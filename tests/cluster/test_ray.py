@@ -22,7 +22,10 @@ from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import algorithms, nano, webcash
 from tests.cluster import loopback
 from tests.devices.support import assert_healthy
+from tests.nano.facts import EASY, ROOT_A, solves
+from tests.nano.serving import serving
 from tests.support import POWSMITH, run, wait_until
+from tests.test_manual import blocks
 
 ROOT = bytes(range(32))
 
@@ -202,6 +205,20 @@ def test_the_command_scans_and_gives_its_workers_back(cluster):
     )
     assert (finished.returncode, finished.stderr) == (0, "")
     assert list(map(int, finished.stdout.split())) == nano_oracle(range(9999), 0xFF << 56)
+    wait_until(lambda: not actors(cluster.head))
+
+
+def test_the_manuals_commands(cluster):
+    """The fixture stands in for `ray start` and sets RAY_ADDRESS."""
+    [example] = blocks("docs/cluster.md", "sh")
+    bench, serve = (line.split()[1:] for line in example.splitlines() if line.startswith("powsmith "))
+    finished = run(*bench, "--seconds", 0.3)
+    assert (finished.returncode, "H/s" in finished.stdout) == (0, True)
+    wait_until(lambda: not actors(cluster.head))
+    assert serve[:2] == ["nano", "serve"]
+    with serving(devices=serve[2:]) as server:
+        work = server.call("work_generate", hash=ROOT_A, difficulty=EASY)[1]["work"]
+        assert solves(ROOT_A, work, EASY) and server.status()["devices"] == "ray:0"
     wait_until(lambda: not actors(cluster.head))
 
 

@@ -4,14 +4,12 @@ import ast
 import itertools
 import json
 import re
-import shlex
 
 import pbk
 import pytest
 
 from powsmith.mining import find_genesis
 from powsmith.puzzles import sha256d
-from tests import support
 from tests.devices.oracles import scrypt_jane
 from tests.mining import oracle
 from tests.support import run
@@ -139,10 +137,3 @@ def test_a_key_as_pasted_and_a_message_from_a_windows_file():
     )
     assert f'ParseHex("02{"11" * 32}")' in done.stdout
     assert done.stderr == "powsmith: the message has unseen characters, which change the block: 'Hello\\r'\n"
-
-
-def test_the_manuals_examples():
-    page = (support.ROOT / "docs/test-networks.md").read_text("utf-8")
-    command, shown = re.search(r"```console\n\$ powsmith (.*?)\n(.*?)```", page, re.DOTALL).groups()
-    assert run(*shlex.split(command)).stdout == shown
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
