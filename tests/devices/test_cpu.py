@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from powsmith.compiler import assembler
+from powsmith.compiler.targets.cpu import AVX512, CpuTarget
 from powsmith.devices.cpu.code import Code
 from powsmith.devices.cpu.driver import CpuDevice
 from powsmith.engine import Engine
@@ -111,3 +112,12 @@ def test_a_long_kernel_is_compiled_apart_to_the_same_code(monkeypatch):
         assert assembler.compile_object(LARGE_FRAME, assembler.host()) == expected
     monkeypatch.setattr(assembler, "_compile", lambda *_: pytest.fail("it would hold up other kernels"))
     assert assembler.compile_object(LARGE_FRAME, assembler.host()) == expected
+
+
+@pytest.mark.parametrize("name", ["nano", "sha256d", "webcash", "create2"])
+def test_the_favourite_form_is_one_that_tuning_races(name):
+    target, job = CpuTarget(AVX512._replace(name="znver5")), algorithms.sample(name)
+    kernel = job.puzzle.trace(job.test.kind)
+    assert target.favourite(kernel) in target.forms(kernel)
+    assert target.favourite(kernel).vectors == (1 if name == "create2" else 2)
+    assert CpuTarget(AVX512).favourite(kernel) == target.forms(kernel)[0]

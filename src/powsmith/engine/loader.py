@@ -30,6 +30,7 @@ from powsmith.puzzles import Job, Puzzle
 MAX_PROGRAMS = 32  # That no search needs, and that are kept for the next.
 _MAX_LOADS = 4  # At once.
 _TUNE_AFTER = 1.0  # Seconds of work on one program.
+_LONG_SEARCH = 1 << 31  # Operations: some 20 ms of a CPU thread, which repay a slower compilation.
 # A driver that cannot compile this can compile nothing.
 _CANARY = Job(Puzzle("canary", lambda a: Bytes.of([a.nonce * 3], "big"), data_size=0, digest_size=4), b"", 0)
 
@@ -222,7 +223,8 @@ class Loader:
             costs = CostModel(kernel.nodes)
             cost = costs.of(lambda count: (job.self_test or job).interpret([count])[0])
             self.require_iterations(cost)
-            program, tuned = self._program(recipe, job, bool(kernel.sweeps), limits)
+            long = search.expected * cost.operations > _LONG_SEARCH
+            program, tuned = self._program(recipe, job, bool(kernel.sweeps), limits, long)
             loaded = LoadedProgram(self.proved(program, job, cost), costs, cost, tuned)
             with self.scheduler.lock:
                 if not self._closed:
@@ -252,14 +254,17 @@ class Loader:
                 f"its driver allows {self.device.iterations:,} iterations of loops in one hash"
             )
 
-    def _program(self, recipe: Recipe, job: Job, has_pad: bool, limits: Limits) -> tuple[Program, bool]:
+    def _program(
+        self, recipe: Recipe, job: Job, has_pad: bool, limits: Limits, long: bool
+    ) -> tuple[Program, bool]:
         """The best form that is known, and whether tuning chose it."""
         try:
             if has_pad:
                 with self._planning, self._driver():
                     return PadProgram(self.device, recipe, job.pad_lines, limits), False
             choice = remembered(self.device, recipe)
-            program = self.plain_program(recipe, choice.form if choice else recipe.forms()[0])
+            untuned = recipe.target.favourite(recipe.kernel()) if long else recipe.forms()[0]
+            program = self.plain_program(recipe, choice.form if choice else untuned)
             if choice and choice.threads:
                 program.threads = choice.threads
             return program, bool(choice)

@@ -36,6 +36,10 @@ class Target(ABC):
     def forms(self, kernel: Kernel) -> list[Form]:
         """The forms worth timing. The first is the default, and must work on every such device."""
 
+    def favourite(self, kernel: Kernel) -> Form:
+        """The one of `forms` that is likely to win, even if it takes longer to compile than the first."""
+        return self.forms(kernel)[0]
+
     def rounds(self, kernel: Kernel) -> int | None:
         """Warps of a memory-hard kernel that each scheduler holds, if its form settles that."""
         return None

@@ -10,6 +10,7 @@ from powsmith.compiler.render.streams import StreamsWriter
 from powsmith.compiler.targets import Form, Target
 
 AVX512 = Processor("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx2,+avx512f")
+_UNROLLED_NODES, _STREAMED_NODES = 3000, 10_000  # The most for which two streams usually win on Zen 5.
 
 
 class CpuTarget(Target):
@@ -36,6 +37,15 @@ class CpuTarget(Target):
         if kernel.offered & self.features:
             return [*forms, *(Form(machine, vectors=0, scalars=lanes - 1) for lanes in (3, 4, 6))]
         return [*forms, one._replace(scalars=1)]
+
+    def favourite(self, kernel: Kernel) -> Form:
+        """Zen 5 needs a second stream to fill its vector units. Keccak's would not fit the registers."""
+        one, size = self.forms(kernel)[0], len(kernel.nodes)
+        zen5 = self.processor.name == "znver5" and "avx512f" in self.features
+        if not zen5 or ROUNDS in kernel.offered or size > _STREAMED_NODES:
+            return one
+        rolled = FED_ROUNDS in kernel.offered and size > _UNROLLED_NODES
+        return one._replace(vectors=2, roll=8 if rolled else None)
 
     def variations(self, kernel: Kernel, best: Form) -> list[Form]:
         """If a second vector won, the vector units were waiting for results, and may still be."""
