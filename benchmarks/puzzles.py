@@ -46,7 +46,7 @@ def _work(challenge: Prefix, lowest: bool) -> tuple[int, int]:
     job = _first_job(challenge, lowest)
     kernel = job.puzzle.trace(job.test.kind)
     *_, (_, final) = census(kernel.outputs[:1], Machine(ternary=True))
-    return CostModel(kernel.nodes).of(lambda count: job.interpret([count])[0]).iterations, final.total()
+    return CostModel(kernel.nodes).of(job.interpret).iterations, final.total()
 
 
 def _solving_rate(device: str, challenge: Prefix, lowest: bool = False) -> float:

@@ -8,6 +8,8 @@ from powsmith.errors import PuzzleError
 
 MAX_OPERATIONS = 1 << 30  # A launch cannot pause within these, and they take about a second.
 
+Interpret = Callable[[Sequence[Node]], Sequence[int]]  # The values of nodes, for one job.
+
 
 class Cost(NamedTuple):
     operations: int  # For each hash.
@@ -44,25 +46,25 @@ class CostModel:
         levels = {node.imm[0] for node in nodes if node.op in LOOPS and node.stage <= OUTSIDE_LOOPS}
         self._loops = [loop for level in levels for loop in _loops(nodes, level)]
 
-    def of(self, evaluate: Callable[[Node], int]) -> Cost:
-        """`evaluate` gives a count's value for one job."""
+    def of(self, interpret: Interpret) -> Cost:
+        """For the job whose `interpret` this is."""
         operations, iterations = self._straight, 1
         for loop in self._loops:
-            cost = _cost(loop, evaluate)
+            cost = _cost(loop, interpret)
             operations += cost.operations if loop.per_hash else 0
             iterations += cost.iterations
         return Cost(operations, iterations)
 
 
-def _trips(loop: _Loop, evaluate: Callable[[Node], int]) -> int:
+def _trips(loop: _Loop, interpret: Interpret) -> int:
     if loop.trips is None:
         return 1
-    return int(loop.trips.imm) if loop.trips.op is Op.CONST else evaluate(loop.trips)
+    return int(loop.trips.imm) if loop.trips.op is Op.CONST else interpret([loop.trips])[0]
 
 
-def _cost(loop: _Loop, evaluate: Callable[[Node], int]) -> Cost:
-    inner = [_cost(each, evaluate) for each in loop.inner]
-    trips = _trips(loop, evaluate)
+def _cost(loop: _Loop, interpret: Interpret) -> Cost:
+    inner = [_cost(each, interpret) for each in loop.inner]
+    trips = _trips(loop, interpret)
     operations = trips * (1 + loop.operations + sum(cost.operations for cost in inner))
     if operations > MAX_OPERATIONS:
         raise PuzzleError(

@@ -78,7 +78,7 @@ class LoadedProgram:
         self.timings: list[Timing] = []  # Of the launches meanwhile.
 
     def cost(self, job: Job) -> Cost:
-        return self._costs.of(lambda count: job.interpret([count])[0])
+        return self._costs.of(job.interpret)
 
 
 class Loader:
@@ -221,7 +221,7 @@ class Loader:
             kernel = recipe.kernel(Form(team=self._team(job)))
             require_pad_lines(kernel, job)
             costs = CostModel(kernel.nodes)
-            cost = costs.of(lambda count: (job.self_test or job).interpret([count])[0])
+            cost = costs.of((job.self_test or job).interpret)
             self.require_iterations(cost)
             long = search.expected * cost.operations > _LONG_SEARCH
             program, tuned = self._program(recipe, job, bool(kernel.sweeps), limits, long)

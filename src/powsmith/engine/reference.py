@@ -86,7 +86,7 @@ class Reference:
 
     def _computed(self, job: Job, row: int, nonce: int) -> bytes:
         self._program = self._program or self._load(job)
-        self._costs.of(lambda count: job.interpret([count])[0])  # It refuses a hash that would take too long.
+        self._costs.of(job.interpret)  # It refuses a hash that would take too long.
         launch = self._program.launch([Area(row, 1, nonce, 1).slice(job, b"")])
         while (outcomes := launch.wait()) is None:
             pass

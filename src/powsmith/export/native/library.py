@@ -57,7 +57,7 @@ def files(
     name = name_of(subject, target)
     search, digest = subject.searching(ScalarTarget()), subject.hashing(ScalarTarget())
     scalar = {"search": search.build(Form()), "digest": digest.build(Form())}
-    cost = CostModel(search.kernel().nodes).of(lambda count: subject.job.interpret([count])[0])
+    cost = CostModel(search.kernel().nodes).of(subject.job.interpret)
     max_rows = min(kernel.max_rows for kernel in (*kernels, scalar["search"]))
 
     values = {
