@@ -1,26 +1,24 @@
 """The web exports in Node and in Chromium: Nano, Keccak and SHA-256 on one WebAssembly thread beside their
-peers from npm, and the Nano module beside that of release 0.1.0."""
+peers from npm, and the wait at each difficulty."""
 
 import gzip
 import importlib.util
-import os
+import math
 import shutil
-import subprocess
-import sys
+import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from benchmarks import Figure
+from benchmarks._timing import mean, needed
 from powsmith.api import Prefix, export
 from powsmith.export.web import nano
 from powsmith.puzzles import tempo
 from tests.nano.facts import IMPOSSIBLE, ROOT_A, TRIVIAL, WORK_A
-from tests.support import ROOT
 from tests.web.browsers import chromium, in_node, in_page, main_thread_tasks, npm_install, serve
 
-_RELEASED = "de9db2f"
 _PEERS = ["nanocurrency@2.5.0", "ox@1.8.3", "@cap.js/wasm@0.0.6"]
 _SALT = "5f1c9a7e3b2d4c6081f0e9d8c7b6a594"  # With the nonce, one block.
 _TURNS = 12
@@ -56,13 +54,10 @@ _RUNNERS = f"""
         const {{ NanoPow }} = await load(`${{folder}}/index.js`);
         return async () => (await rate(300, work(NanoPow, one))).rate;
     }};
-    const calling = async (folder, count, call) => {{
+    const validating = async (folder) => {{
         const {{ NanoPow }} = await load(`${{folder}}/index.js`);
-        return async () => 1 / (await each(count, () => call(NanoPow)));
+        return async () => 1 / (await each(1000, () => NanoPow.work_validate("{WORK_A}", root)));
     }};
-    const validating = (folder) => calling(folder, 1000, (nano) => nano.work_validate("{WORK_A}", root));
-    const easy = (folder) =>
-        calling(folder, 50, (nano) => nano.work_generate(root, {{ ...one, difficulty: "{TRIVIAL}" }}));
     const solving = async (folder, data) => {{
         const {{ solve }} = await load(`${{folder}}/index.js`);
         const search = (watch) => solve(data, {{ ...one, ...watch, bits: 64 }}).catch(() => {{}});
@@ -76,11 +71,7 @@ _RUNNERS = f"""
     }});
     const runners = {{
         "Nano": () => generating("nano"),
-        "Nano, 0.1.0": () => generating("released"),
         "Nano, work_validate": () => validating("nano"),
-        "Nano, work_validate, 0.1.0": () => validating("released"),
-        "Nano, trivial work": () => easy("nano"),
-        "Nano, trivial work, 0.1.0": () => easy("released"),
         // It counts up from 0, so its work is its number of hashes: 5.5 million, which hides its start-up.
         async "Nano, nanocurrency"() {{
             const peer = (await load("node_modules/nanocurrency/dist/nanocurrency.cjs.js")).default;
@@ -114,50 +105,57 @@ _RUNNERS = f"""
 """
 
 
-def _released(folder: Path) -> bool:
-    """Whether the released Nano module could be written, which takes this repository's history."""
-    if not shutil.which("git"):
-        return False
-    archive = folder / "released.zip"
-    command = ["git", "archive", "--output", archive, _RELEASED, "src"]
-    if subprocess.run(command, cwd=ROOT, capture_output=True).returncode:
-        return False
-    shutil.unpack_archive(archive, folder)
-    command = [sys.executable, "-m", "powsmith", "nano", "web", folder / "released"]
-    environment = os.environ | {"PYTHONPATH": str(folder / "src"), "POWSMITH_CACHE": str(folder / "cache")}
-    subprocess.run(command, env=environment, capture_output=True, check=True)
-    return True
+# Gives each search's seconds. `name` is the module's folder.
+_SEARCHES = """
+    const module = await load(`${name}/index.js`), one = { api: "wasm", effort: 1 }, times = [];
+    const difficulty = (2n ** 64n - 2n ** BigInt(64 - bits)).toString(16);
+    for (const end = performance.now() + 500; performance.now() < end || times.length < 2; ) {
+        const data = Array.from({ length: 64 }, () => Math.floor(16 * Math.random()).toString(16)).join("");
+        const search = module.NanoPow
+            ? () => module.NanoPow.work_generate(data, { ...one, difficulty })
+            : () => module.solve(data, { ...one, bits });
+        times.push((await each(1, search)) / 1000);
+    }
+    return times;
+"""
 
 
-def _sizes(folder: Path, released: bool) -> Iterator[Figure]:
-    def size(name: str, pack: Callable[[bytes], bytes]) -> int:
+def _sizes(folder: Path) -> Iterator[Figure]:
+    for name in "nano", "keccak", "sha256":
         scripts = [folder / name / "index.js", *sorted((folder / name).glob("lib/*.js"))]
-        return len(pack(b"".join(path.read_bytes() for path in scripts)))
-
-    for label, pack in ("size", bytes), ("size after gzip", gzip.compress):
-        for name in "nano", "keccak", "sha256":
-            yield Figure(f"The {name} module, {label}", size(name, pack) / 1000, "kB")
-        if released:
-            ratio = size("nano", pack) / size("released", pack)
-            yield Figure(f"The nano module, {label}, against 0.1.0", ratio, "x", "target: at most 1.1")
+        text = b"".join(path.read_bytes() for path in scripts)
+        packed = len(gzip.compress(text))
+        yield Figure(f"The {name} module", len(text) / 1000, "kB", f"{packed / 1000:.3g} after gzip")
 
 
-def _races(where: str, call: Callable[..., list[float]], peers: bool, released: bool) -> Iterator[Figure]:
+def _difficulties(label: str, call: Callable[..., list[float]], name: str, plain: float) -> Iterator[Figure]:
+    """The easiest gives the fixed cost of a call. The first call also starts the worker."""
+    fixed = None
+    for bits in range(4, 21, 4):
+        times = call(_HELPERS + _SEARCHES, name=name, bits=bits)[0 if fixed else 1 :]
+        taken = statistics.mean(times)
+        fixed = fixed or taken
+        ideal = fixed + needed(2**bits, math.inf, len(times)) / plain
+        yield mean(f"{label}, 2^{bits}", times)._replace(slower=taken / ideal)
+
+
+def _races(where: str, call: Callable[..., list[float]], peers: bool) -> Iterator[Figure]:
     """Ours and its rivals take turns, so that all meet the same machine."""
     rivals = {
-        "Nano": {"0.1.0": released, "nanocurrency": peers and where == "Node"},
-        "Nano, work_validate": {"0.1.0": released},
-        "Nano, trivial work": {"0.1.0": released},
+        "Nano": {"nanocurrency": peers and where == "Node"},
+        "Nano, work_validate": {},
         "Keccak": {"ox": peers},
         "SHA-256": {"Cap": peers, "WebCrypto": True, "WebCrypto by 256": True},
     }
     for name, others in rivals.items():
         present = [f"{name}, {other}" for other, is_here in others.items() if is_here]
         ours, *theirs = call(_HELPERS + _RUNNERS, names=[name, *present])
-        unit = "calls/ms" if "," in name else "MH/s"
-        yield Figure(f"{where}, one thread, {name}", ours, unit, f"best of {_TURNS}")
+        label, unit = f"{where}, one thread, {name}", "MH/s" if others else "calls/ms"
+        yield Figure(label, ours, unit, f"best of {_TURNS}")
         for rival, rate in zip(present, theirs, strict=True):
             yield Figure(f"{where}, one thread, {rival}", rate, unit, f"ours is {ours / rate:.3g}x")
+        if folder := {"Nano": "nano", "SHA-256": "sha256"}.get(name):
+            yield from _difficulties(label, call, folder, ours * 1e6)
 
 
 def _node(call: Callable[..., dict]) -> Iterator[Figure]:
@@ -168,7 +166,7 @@ def _node(call: Callable[..., dict]) -> Iterator[Figure]:
     yield Figure("Node, Nano, first work", found["first"], "ms", TRIVIAL)
 
 
-def _chromium(executable: str, folder: Path, peers: bool, released: bool) -> Iterator[Figure]:
+def _chromium(executable: str, folder: Path, peers: bool) -> Iterator[Figure]:
     with chromium(executable) as browser, serve(folder) as address:
         for api, name in ("webgpu", "WebGPU"), ("wasm", "WebAssembly"):
             page = browser.new_page()
@@ -183,7 +181,7 @@ def _chromium(executable: str, folder: Path, peers: bool, released: bool) -> Ite
             yield Figure(f"Chromium, {name}, longest main-thread task", wall, "ms", f"by CPU time {cpu:.1f}")
             found = call(_HELPERS + "return rate(1500, work(NanoPow, { api }))")
             yield Figure(f"Chromium, {name}, Nano", found["rate"], "MH/s", found["device"])
-        yield from _races("Chromium", call, peers, released)
+        yield from _races("Chromium", call, peers)
 
 
 def run(device: str) -> Iterator[Figure]:
@@ -193,12 +191,12 @@ def run(device: str) -> Iterator[Figure]:
         nano.write(folder / "nano")
         export(tempo.PUZZLE, folder / "keccak", "web")
         export(Prefix(_SALT.encode()), folder / "sha256", "web")
-        npm, released = shutil.which("npm"), _released(folder)
+        npm = shutil.which("npm")
         peers = bool(npm and npm_install(npm, folder, *_PEERS))
-        yield from _sizes(folder, released)
+        yield from _sizes(folder)
         if node := shutil.which("node"):
             call = partial(in_node, node, folder / "nano", base=folder.as_uri())
-            yield from _races("Node", call, peers, released)
+            yield from _races("Node", call, peers)
             yield from _node(call)
         if (executable := shutil.which("chromium")) and importlib.util.find_spec("playwright"):
-            yield from _chromium(executable, folder, peers, released)
+            yield from _chromium(executable, folder, peers)

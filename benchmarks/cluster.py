@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from benchmarks import Figure
-from powsmith.api import Engine, Job
+from benchmarks import Figure, waiting
+from powsmith.api import Engine, Job, shared_engine
 from powsmith.devices.host import cores
 from powsmith.engine.measure import rates
 from powsmith.puzzles.algorithms import sample
@@ -41,6 +41,20 @@ def _coordinator_seconds(engine: Engine, job: Job) -> float:
     return used / (launches - len(devices))
 
 
+def _through_ray(job: Job, local: float) -> Iterator[Figure]:
+    with Engine("ray") as engine:
+        remote = _rate(engine, job)
+        yield Figure("Nano through Ray", remote, "H/s", f"{len(engine.stats())} workers on two nodes")
+        yield Figure("Ray's share of the local rate", 100 * remote / local, "%", slower=local / remote)
+        cancels = [1000 * _cancel_seconds(engine, job) for _ in range(10)]
+        yield Figure("Cancel through Ray, median", statistics.median(cancels), "ms")
+        yield Figure("Cancel through Ray, slowest of 10", max(cancels), "ms")
+        launch = min(worker.device.seconds for worker in engine.working_on(job))
+        cost = _coordinator_seconds(engine, job)
+        yield Figure("Coordinator's CPU time for a slice", 1000 * cost, "ms")
+        yield Figure("Workers that half a core can feed", launch / cost / 2, "", f"at {launch:g} s a slice")
+
+
 def run(device: str) -> Iterator[Figure]:
     if not find_spec("ray"):
         return
@@ -50,14 +64,7 @@ def run(device: str) -> Iterator[Figure]:
     with Engine(device) as engine:  # Before Ray starts, so that its own processes count against it.
         local, gpus = _rate(engine, job), 0 if on_cpu else len(engine.stats())
     first = cores() // 2 * on_cpu
-    with cluster(first) as running, running.node((cores() - first) * on_cpu, gpus), Engine("ray") as engine:
-        remote = _rate(engine, job)
-        yield Figure("Nano through Ray", remote, "H/s", f"{len(engine.stats())} workers on two nodes")
-        yield Figure("Ray's share of the local rate", 100 * remote / local, "%")
-        cancels = [1000 * _cancel_seconds(engine, job) for _ in range(10)]
-        yield Figure("Cancel through Ray, median", statistics.median(cancels), "ms")
-        yield Figure("Cancel through Ray, slowest of 10", max(cancels), "ms")
-        launch = min(worker.device.seconds for worker in engine.working_on(job))
-        cost = _coordinator_seconds(engine, job)
-        yield Figure("Coordinator's CPU time for a slice", 1000 * cost, "ms")
-        yield Figure("Workers that half a core can feed", launch / cost / 2, "", f"at {launch:g} s a slice")
+    with cluster(first) as running, running.node((cores() - first) * on_cpu, gpus):
+        yield from _through_ray(job, local)
+        with shared_engine("ray", 1):
+            yield from waiting.works("ray")

@@ -1,9 +1,11 @@
 """Exported libraries, called from C, beside the engine on the same device. A CPU runs one thread."""
 
+import math
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import Figure
@@ -11,8 +13,10 @@ from benchmarks._timing import rate
 from powsmith import api
 
 _TARGETS = {"cpu": "c", "cuda": "cuda", "opencl": "opencl"}
+_SUBJECTS = {name: name for name in ("nano", "sha256d", "sha256d+roll", "create2")}
+_SUBJECTS["Prefix blake3, 23 bytes"] = api.Prefix(bytes(range(23)), hash="blake3")
 _SECONDS, _TURNS = 0.25, 3
-# For each line of input, it scans that many hashes and prints their rate.
+# For each line of input, it scans so many hashes, so many in each call, and prints their rate.
 _PROGRAM = r"""
 #include "timed.h"
 #include <inttypes.h>
@@ -29,8 +33,8 @@ int main(int argc, char **argv) {
     char why[2048];
     if (!(options.gpu = timed_open(atoi(argv[1]), why, sizeof why))) return fputs(why, stderr), 1;
 #endif
-    for (uint64_t wanted, done; scanf("%" SCNu64, &wanted) == 1; fflush(stdout)) {
-        const uint64_t nonces = wanted / options.rows + 1;
+    for (uint64_t wanted, each, done; scanf("%" SCNu64 "%" SCNu64, &wanted, &each) == 2; fflush(stdout)) {
+        const uint64_t nonces = each / options.rows + 1;
         const uint64_t count = nonces > TIMED_LAST_NONCE ? TIMED_LAST_NONCE + 1 : nonces;
         struct timespec began, ended;
         clock_gettime(CLOCK_MONOTONIC, &began);
@@ -57,28 +61,54 @@ def _build(what: str | api.Prefix, job: api.Job, target: str, folder: Path) -> P
     return folder / "timer"
 
 
-def _in_turns(device: str, job: api.Job, timer: Path) -> tuple[float, float]:
-    """The best turn of the engine and of the library. Both have tuned by then."""
-    command, pipes = [timer, device.partition(":")[2] or "0"], subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipes, stdout=pipes, text=True) as library:
-        turns = []
-        for _ in range(2 + _TURNS):
-            ours = rate(device, job, _SECONDS)
-            print(int(ours * _SECONDS), file=library.stdin, flush=True)
-            turns.append((ours, float(library.stdout.readline())))
-    ours, exported = zip(*turns[2:], strict=True)
-    return max(ours), max(exported)
+@contextmanager
+def _exported(what: str | api.Prefix, job: api.Job, device: str) -> Iterator[Callable[[float, float], float]]:
+    """Gives a function of the hashes in all and in each call, which measures the library's rate."""
+    kind, _, index = device.partition(":")
+    with tempfile.TemporaryDirectory() as folder:
+        command = [_build(what, job, _TARGETS[kind], Path(folder)), index or "0"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as library:
+
+            def measure(hashes: float, each: float) -> float:
+                print(int(hashes), int(each), file=library.stdin, flush=True)
+                return float(library.stdout.readline())
+
+            yield measure
+
+
+def _can_build(device: str) -> bool:
+    return device.partition(":")[0] in _TARGETS and all(map(shutil.which, ("make", "cc")))
+
+
+def rates(device: str) -> Iterator[Figure]:
+    """The best turn of the engine and of the library. Both have tuned after the first two."""
+    for name, what in _SUBJECTS.items() if _can_build(device) else ():
+        job, turns = api.algorithm(what).sample(), []
+        with _exported(what, job, device) as measure:
+            for _ in range(2 + _TURNS):
+                ours = rate(device, job, _SECONDS)
+                turns.append((ours, measure(ours * _SECONDS, ours * _SECONDS)))
+        ours, exported = map(max, zip(*turns[2:], strict=True))
+        yield Figure(
+            f"{name}, exported", exported, "H/s", f"{exported / ours:.0%} of the engine", ours / exported
+        )
+
+
+def calls(device: str) -> Iterator[Figure]:
+    """Short scans of Nano. The shortest gives the fixed cost of a call."""
+    if not _can_build(device):
+        return
+    job = api.algorithm("nano").sample()
+    plain, fixed = rate(device, job), None
+    with _exported("nano", job, device) as measure:
+        measure(plain, plain)  # It tunes.
+        for bits in range(4, int(math.log2(plain)), 3):
+            count = 1000 if fixed is None else math.ceil(_SECONDS / (fixed + 2**bits / plain))
+            each = 2**bits / measure(count * 2**bits, 2**bits - 1)
+            fixed = fixed or each
+            yield Figure(f"A scan of 2^{bits}", each * 1e3, "ms", slower=each / (fixed + 2**bits / plain))
 
 
 def run(device: str) -> Iterator[Figure]:
-    target = _TARGETS.get(device.partition(":")[0])
-    if not target or not shutil.which("make") or not shutil.which("cc"):
-        return
-    subjects = {name: name for name in ("nano", "sha256d", "sha256d+roll", "create2")}
-    subjects["Prefix blake3, 23 bytes"] = api.Prefix(bytes(range(23)), hash="blake3")
-    for name, what in subjects.items():
-        job = api.algorithm(what).sample()
-        with tempfile.TemporaryDirectory() as folder:
-            ours, exported = _in_turns(device, job, _build(what, job, target, Path(folder)))
-        note = f"{exported / ours:.0%} of the engine"
-        yield Figure(f"{name}, exported for {target}", exported, "H/s", note, ours / exported)
+    yield from rates(device)
+    yield from calls(device)
