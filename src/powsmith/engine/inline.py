@@ -5,25 +5,26 @@ import time
 from powsmith.compiler.graph import Fault
 from powsmith.engine.areas import Area, before_carry
 from powsmith.engine.loader import LoadedProgram
-from powsmith.engine.search import SURE, Key
+from powsmith.engine.programs import Capacity
+from powsmith.engine.search import SURE, Key, rows_for_one
 from powsmith.engine.supervisor import Supervisor
 from powsmith.engine.worker import Worker
 from powsmith.errors import DeviceError
 from powsmith.puzzles import Job, Solution
 
-MOST_HASHES, MOST_OPERATIONS = 2048, 1 << 23  # That it may be expected to take on the CPU, with the GIL held.
+MOST_OPERATIONS = 1 << 24  # That it may be expected to take on the CPU: about 0.1 ms, with the GIL held.
 GPU_SECONDS = 0.03  # Of the one launch on a GPU, which should well outlast what is expected.
 
 
 def on_cpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int] | None:
     """A solution and the hashes that it took, or None if the devices must search for one."""
     cpu = supervisor.cpu
-    if job.expected > MOST_HASHES or not area.size or not cpu or cpu.retired or not cpu.duty:
+    if job.expected > MOST_OPERATIONS or not area.size or not cpu or cpu.retired or not cpu.duty:
         return None
     loaded = cpu.loader.loaded.get(Key.of(job))
-    if not loaded or job.expected * loaded.cost(job).operations > MOST_OPERATIONS:
+    if not loaded or job.expected * (cost := loaded.cost(job)).operations > MOST_OPERATIONS:
         return None
-    return _tried(cpu, loaded, job, area, SURE * job.expected)
+    return _tried(cpu, loaded, job, _part(job, area, loaded.program.capacity(cost), SURE * job.expected))
 
 
 def on_gpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int] | None:
@@ -35,28 +36,33 @@ def on_gpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int]
     if not loaded or not loaded.tuned:
         return None
     cost = loaded.cost(job)
-    hashes = min(GPU_SECONDS * loaded.pacer.rate / cost.operations, loaded.program.capacity(cost).nonces)
+    capacity = loaded.program.capacity(cost)
+    hashes = min(GPU_SECONDS * loaded.pacer.rate / cost.operations, capacity.nonces)
     if 2 * job.expected > hashes:
         return None
-    return _tried(gpus[0], loaded, job, area, min(SURE * job.expected, hashes))
+    return _tried(gpus[0], loaded, job, _part(job, area, capacity, min(SURE * job.expected, hashes)))
 
 
-def _tried(
-    worker: Worker, loaded: LoadedProgram, job: Job, area: Area, hashes: float
-) -> tuple[Solution, int] | None:
-    start = area.random_offset()
+def _part(job: Job, area: Area, capacity: Capacity, hashes: float) -> Area:
+    """About so many hashes, from a random nonce on."""
+    rows, start = min(area.rows, rows_for_one(job.expected, capacity)), area.random_offset()
     nonce = area.nonce + start
-    area = Area(area.row, 1, nonce, min(area.nonces - start, int(hashes), before_carry(nonce)))
+    return Area(area.row, rows, nonce, min(area.nonces - start, int(hashes / rows), before_carry(nonce)))
+
+
+def _tried(worker: Worker, loaded: LoadedProgram, job: Job, area: Area) -> tuple[Solution, int] | None:
     try:
         outcome = loaded.program.run_here(area.slice(job, job.test.data, first=True))
-        if outcome and outcome.fault:
+        if not outcome:
+            return None
+        if outcome.fault:
             raise Fault(outcome.fault).error()
-        if not outcome or not outcome.hits:
+        worker.hashes += outcome.hashes
+        if not outcome.hits:
             return None
         solution = worker.checker.solution(job, area, job.test, *outcome.hits[0])
     except DeviceError as error:
         worker.retire(error)
         return None
     loaded.used = time.monotonic()
-    worker.hashes += outcome.hashes
     return solution, outcome.hashes

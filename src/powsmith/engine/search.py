@@ -133,6 +133,15 @@ class Search(SafeFuture[Result]):
         return not self.todo and not self.unsettled
 
 
+def rows_for_one(hashes: float, capacity: Capacity) -> int:
+    """To search together, if one solution is wanted and takes so many hashes.
+
+    Rows share the work on a nonce. But every lane finishes all its rows before it stops for a hit, so the
+    waste grows with their number as the cost for each hash falls. The square root balances the two.
+    """
+    return max(1, int(min(math.sqrt(hashes / capacity.lanes), capacity.rows)))
+
+
 class _One(Search[Solution]):
     def __init__(self, job: Job, areas: Sequence[Area], priority: float) -> None:
         super().__init__(job, areas, priority)
@@ -168,9 +177,7 @@ class First(_One):
         return bool(self.todo) and not self.checks and not likely_solved
 
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
-        """Lanes that have one nonce each are done sooner than one lane with many rows."""
-        hashes = SURE * self._likely
-        return hashes, hashes / capacity.lanes
+        return SURE * self._likely, rows_for_one(self._likely, capacity)
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
         self._found = self._found or found[0]
