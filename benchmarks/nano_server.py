@@ -59,8 +59,11 @@ def _load(server: Server, request: Callable[[], bytes], callers: int, seconds: f
     return times
 
 
-def _serving(device: str, *options: str) -> contextlib.AbstractContextManager[Server]:
-    return serving(*options, devices=one_thread(device))
+@contextlib.contextmanager
+def _serving(device: str, *options: str) -> Iterator[Server]:
+    with serving(*options, devices=one_thread(device)) as server:
+        server.await_line("is ready")
+        yield server
 
 
 def difficulties(device: str) -> Iterator[Figure]:

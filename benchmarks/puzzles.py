@@ -103,7 +103,7 @@ def _hashlib_rate(count: int = 1_000_000) -> float:
 
 
 def sha1(device: str) -> Iterator[Figure]:
-    ours = _solving_rate(device, hashcash.challenge(_HEADER))
+    ours = rate(device, next(hashcash.challenge(_HEADER).parts(48)).job, 1)
     yield Figure("Hashcash example", ours, "H/s")
     for peer in Figure("A hashlib loop: SHA-1", _hashlib_rate(), "H/s"), *hashcat("SHA-1", 100, device):
         yield peer._replace(note=f"ours is {ours / peer.value:.3g}x")

@@ -52,39 +52,48 @@ def works(device: str) -> Iterator[Figure]:
         yield from sweep(generate.__name__, solve, WORK_BITS, plain, partial(hashes, device))
 
 
-def _challenge() -> Prefix:
-    return Prefix(os.urandom(16).hex().encode())
+def _swept(device, name, job, difficulties, solve) -> Iterator[Figure]:
+    """The job gives the plain rate."""
+    plain, solve = rate(device, job), partial(solve, device=device, threads=1)
+    for bits in difficulties:  # A difficulty may have a kernel of its own.
+        if 2**bits < plain / 100:
+            times_of(partial(solve, bits), 0)
+    yield from sweep(name, solve, difficulties, plain, partial(hashes, device))
+
+
+def _grind(algorithm, bits, **on):
+    return grind(header(bits), algorithm, **on)
+
+
+def headers(device: str) -> Iterator[Figure]:
+    for algorithm in "sha256d", "scrypt":
+        difficulties = range(2, 29, 2)  # Past these, all of a header's nonces may fail.
+        yield from _swept(
+            device, f"grind {algorithm}", sample(algorithm), difficulties, partial(_grind, algorithm)
+        )
+
+
+def _solve(lowest, bits, **on):
+    return Prefix(os.urandom(16).hex().encode()).solve(bits, lowest=lowest, **on)
+
+
+def prefixes(device: str) -> Iterator[Figure]:
+    for name, lowest in ("Prefix.solve", False), ("Prefix.solve, lowest", True):
+        job = next(Prefix(bytes(32), nonces=range(10**14, 2**53)).parts(44, lowest)).job
+        yield from _swept(device, name, job, range(4, 40, 2), partial(_solve, lowest))
 
 
 def _goal(bits: int) -> salts.Goal:
     return salts.create2(init_code_hash=bytes(32), starts_with="c" * (bits // 4))
 
 
-def solutions(device: str) -> Iterator[Figure]:
-    on = {"device": device, "threads": 1}
-    # A job for the plain rate, the difficulties, and the call. A header's nonces may all fail past 28 bits.
+def addresses(device: str) -> Iterator[Figure]:
     ways = {
-        "grind": (sample("sha256d"), range(4, 29, 2), lambda bits: grind(header(bits), **on)),
-        "Prefix.solve": (_challenge().job(60), range(4, 40, 2), lambda bits: _challenge().solve(bits, **on)),
-        "Prefix.solve, lowest": (
-            _challenge().job(60),
-            range(4, 40, 2),
-            lambda bits: _challenge().solve(bits, lowest=True, **on),
-        ),
-        "salt, find": (_goal(48).job(), range(4, 40, 4), lambda bits: _goal(bits).find(**on)),
-        "salt, find_async": (_goal(48).job(), range(4, 40, 4), lambda bits: _goal(bits).find_async(**on)),
-        "grind, scrypt": (
-            sample("scrypt"),
-            range(2, 29, 2),
-            lambda bits: grind(header(bits), "scrypt", **on),
-        ),
+        "salt, find": lambda bits, **on: _goal(bits).find(**on),
+        "salt, find_async": lambda bits, **on: _goal(bits).find_async(**on),
     }
-    for name, (job, difficulties, solve) in ways.items():
-        plain = rate(device, job)
-        for bits in difficulties:  # A difficulty may have a kernel of its own.
-            if 2**bits < plain / 10:
-                times_of(partial(solve, bits), 0)
-        yield from sweep(name, solve, difficulties, plain, partial(hashes, device))
+    for name, find in ways.items():
+        yield from _swept(device, name, _goal(48).job(), range(4, 40, 4), find)
 
 
 def _in_one_call(device: str, bits: int, count: int, _: int) -> None:
@@ -150,5 +159,5 @@ def ramp(device: str) -> Iterator[Figure]:
 
 
 def run(device: str) -> Iterator[Figure]:
-    for part in works, solutions, batches, ramp:
+    for part in works, headers, prefixes, addresses, batches, ramp:
         yield from part(device)
