@@ -29,13 +29,14 @@ EVERYTHING = Machine(
     multiplier_pipe=True,
     dot_load=5,
     dot_halves=True,
+    frugal=True,
     keeps_order=True,
 )
 MACHINES = {
     "plain": Machine(),
     "ternary": Machine(ternary=True),
     "pairs": Machine(wide=False, wide_add=False),
-    "chosen carries": Machine(wide=False, wide_add=False, select_carry=True),
+    "multiplied carries": Machine(wide=False, wide_add=False, multiply_carry=True),
     "everything": EVERYTHING,
 }
 

@@ -32,7 +32,7 @@ def run(function, message, machine=None):
     result = function(fetch_bytes(u32(0), len(message)))
     roots = [word.node for word in (result + bytes(-len(result) % 4)).words(32, "little")]
     data = memoryview(message + bytes(-len(message) % 4)).cast("I")
-    words = interpret(optimise(roots, machine) if machine else roots, {ONE: 1, PAD_LINES: 8}, data)
+    words = interpret(optimise(roots, machine) if machine else roots, {ONE: 1, PAD_LINES: 9}, data)
     return struct.pack(f"<{len(words)}I", *words)[: len(result)]
 
 
@@ -108,7 +108,18 @@ def test_pbkdf2_over_keccak(key):
 
 @pytest.mark.parametrize(
     ("n", "r", "gap", "team"),
-    [(2, 1, 1, 1), (8, 2, 1, 1), (8, 1, 2, 1), (8, 1, 3, 1), (4, 1, 32, 1), (4, 1, 1, 4), (4, 2, 3, 2)],
+    [
+        (2, 1, 1, 1),
+        (8, 2, 1, 1),
+        (8, 1, 2, 1),
+        (8, 1, 3, 1),
+        (4, 1, 32, 1),
+        (4, 1, 1, 4),
+        (4, 2, 3, 2),
+        (2, 1, 2, 1),
+        (4, 1, 2, 4),
+        (4, 2, 2, 1),
+    ],
 )
 @pytest.mark.parametrize("machine", [None, EVERYTHING], ids=["traced", "optimised"])
 def test_romix_gives_hashlib_s_scrypt(n, r, gap, team, machine):

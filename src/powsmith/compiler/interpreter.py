@@ -104,14 +104,21 @@ class _Run:
                 quads = [[u32(value) for value in args[k : k + 4]] for k in range(0, len(args), 4)]
                 return [int(word) for word in node.imm.meaning(*quads)]
             case Op.LOAD:
-                if args[0] and args[1] not in self.pad:
-                    raise PuzzleError(UNWRITTEN)
-                return self.pad[args[1]] if args[0] else args[2:]
+                return self._loaded(args[1], len(args) - 2) if args[0] else args[2:]
             case Op.STORE | Op.PREFETCH:
                 if args[0] and node.op is Op.STORE:
                     self.pad[args[1]] = args[2:]
                 return None
         return meaning(node.op)(node.bits, (1 << node.bits) - 1, node.imm, *args)
+
+    def _loaded(self, line: int, size: int) -> list[int]:
+        words: list[int] = []
+        while len(words) < size:
+            if line not in self.pad:
+                raise PuzzleError(UNWRITTEN)
+            words += self.pad[line]
+            line += 1
+        return words
 
 
 def interpret(

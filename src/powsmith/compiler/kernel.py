@@ -70,7 +70,12 @@ class Kernel:
     @property
     def line_words(self) -> int:
         """The width of a scratchpad line, or of each member's share of it."""
-        return max((len(node.args) - 2 for node in having(self.nodes, Op.STORE, Op.LOAD)), default=0)
+        return min((len(node.args) - 2 for node in having(self.nodes, Op.STORE, Op.LOAD)), default=0)
+
+    @property
+    def halved(self) -> bool:
+        """Whether a load takes two lines: see `Scratchpad.halved`."""
+        return any(len(node.args) - 2 > self.line_words for node in having(self.nodes, Op.LOAD))
 
     @property
     def bits(self) -> int:

@@ -9,6 +9,7 @@ from powsmith.compiler.graph import INDEX, Fault, Node, Op, loop_bit, loop_parts
 from powsmith.compiler.kernel import PAD_LINES, Kernel, fetch, given
 from powsmith.compiler.layout import Header, Status
 from powsmith.compiler.search_loop import OpenTask
+from powsmith.compiler.verifier import varies_by_lane
 from powsmith.compiler.words import Word, select, u32
 from powsmith.compiler.writer import Builtin, Space, Value, Writer
 
@@ -137,7 +138,8 @@ class _Lanes:
         with writer.forever():
             current = {key: writer.read(variable) for key, variable in variables.items()}
             with writer.loop_body(0, current):
-                writer.leave(~writer.any_lane(Word(going)) | (writer.get(steps) == 0))
+                busy = writer.any_lane(Word(going)) if varies_by_lane(going) else Word(going)
+                writer.leave(~busy | (writer.get(steps) == 0))
                 writer.compute([*following, *effects])
                 writer.set(steps, writer.get(steps) - 1)
                 results = [*map(Word, following), writer.word(current[INDEX]) + 1]
@@ -150,6 +152,8 @@ class _Lanes:
 
 def write_resumable_search(writer: Writer, kernel: Kernel) -> None:
     writer.line_words, writer.team, writer.max_rows = kernel.line_words, kernel.team, 1
+    if kernel.halved and writer.together:
+        writer.interleave = 1  # The two lines of a load then lie together.
     task = OpenTask(writer, kernel, u32(0))
     writer.bind(PAD_LINES, fetch(u32(Header.PAD_LINES)))
     groups = writer.word(writer.value(fetch(u32(Header.GROUPS))))

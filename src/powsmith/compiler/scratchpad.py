@@ -18,6 +18,7 @@ class Effort(NamedTuple):
     steps: float
     waits: float  # For a line from memory.
     in_step: bool  # Whether all lanes take the same number of steps.
+    halves: bool = False  # Whether it calls `Scratchpad.halved`.
 
 
 # Of a lookup gap, and of the number of lanes that run side by side.
@@ -43,7 +44,7 @@ class Scratchpad:
         self._effects: list[Node] | None = None
         self._numbers = count()
         self.line_words = 0
-        self._vouched = False
+        self._vouched = self._halved = False
 
     @property
     def gap(self) -> int:
@@ -68,20 +69,28 @@ class Scratchpad:
             raise PuzzleError("a sweep's `going` must return a comparison of words")
         return close_loop(Op.SWEEP, level, condition, state, results, effects)
 
+    def halved(self) -> None:
+        """Use the room of gap 2 for lines of half the size: as many as the job asks for, and one more.
+
+        A load then takes a line and the next. Only a hash that vouches for its lines may do this.
+        """
+        self._halved = True
+
     @contextmanager
     def vouching(self, count: Word) -> Iterator[Word]:
-        """For our own hashes, which promise to use only lines up to `(count - 1) // gap` of what this gives.
+        """For our own hashes, which promise to stay within the room for as many lines as this gives.
 
         That is checked once, instead of every line at each step.
         """
-        fits = (count - 1) // self._gap < given(PAD_LINES)
+        last = select(count == 0, -1, count) if self._halved else (count - 1) // self._gap
+        fits = last < given(PAD_LINES)
         self._vouched = True
         try:
             yield checked(select(fits, count, 1), fits, Fault.LINE)
         finally:
             self._vouched = False
 
-    def store(self, line: Word, words: Sequence[Word], when: Word) -> None:
+    def store(self, line: Word, words: Sequence[Word], when: Word | None = None) -> None:
         """`when` may depend on the sweep's index and the job, but not on the lane."""
         self._effect(Op.STORE, when, line, words)
 
@@ -99,7 +108,7 @@ class Scratchpad:
             raise PuzzleError("the scratchpad can be used only inside its sweep()")
         if self._gap > 1 and not self.heeds_gap:  # Its lines would lie past the end of the memory.
             raise PuzzleError("the hash ignores pad.gap: keep one line in that many, or set lookup_gap=1")
-        if op is not Op.PREFETCH:
+        if op is not Op.PREFETCH and not self._halved:
             self.line_words = self.line_words or len(words)
             if not words or len(words) != self.line_words:
                 raise PuzzleError("a scratchpad's lines must all be of one size, a multiple of 16 words")

@@ -57,7 +57,7 @@ def _widths_fit(node: Node) -> bool:
     return True
 
 
-def _varies_by_lane(node: Node) -> bool:
+def varies_by_lane(node: Node) -> bool:
     """A sweep's variables do, though their stage does not say so."""
     variables = (n for n in ordered([node]) if n.op is Op.CARRIED and n.imm[1] >= 0)
     return bool(node.stage & LANE) or any(variables)
@@ -72,7 +72,7 @@ def _check_stages(node: Node) -> None:
             raise PuzzleError("a word from inside one loop is used in another: return it in the loop's state")
     if node.op in _EFFECTS and node.stage >= loop_bit(1):
         raise PuzzleError("the scratchpad cannot be used inside repeat(): use a Python loop there")
-    if node.op is Op.STORE and _varies_by_lane(node.args[0]):
+    if node.op is Op.STORE and varies_by_lane(node.args[0]):
         raise PuzzleError("whether a line is stored may depend on the sweep's index, but not on the hash")
 
 

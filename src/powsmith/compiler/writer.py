@@ -112,10 +112,19 @@ class Writer(ABC):
                 self._check(self.word(args[0]), node.imm)
                 return args[1]
             case Op.LOAD | Op.STORE | Op.PREFETCH:
-                line = self.value(self.pad_start + self.word(args[1]) * self.interleave)
                 when = None if node.args[0].op is Op.CONST and node.args[0].imm else args[0]
-                return self.scratchpad(node.op, when, line, args[2:])
+                return self._effect(node.op, when, self.word(args[1]), args[2:])
         return self.operation(node, args)
+
+    def _effect(self, op: Op, when: Value | None, number: Word, words: list[Value]) -> list[Value]:
+        if op is Op.STORE and when:  # It is the same in all lanes.
+            with self.when(self.word(when)):
+                return self._effect(op, None, number, words)
+        line = self.pad_start + number * self.interleave
+        if op is Op.PREFETCH:
+            self.prefetch(line)
+            return []
+        return self.move_lines(op, when, line, words)
 
     def _check(self, sound: Word, fault: int) -> None:
         assert self.fault
@@ -218,6 +227,23 @@ class Writer(ABC):
         for place, word in enumerate(words):
             self.store(Space.ROWS, start + place, word)
 
+    @property
+    def together(self) -> bool:
+        """Whether neighbouring threads move each other's lines: see `render.lines`."""
+        return False
+
+    def prefetch(self, line: Word) -> None:
+        """Only a CPU has other work to do before the load."""
+        return
+
+    def move_lines(self, op: Op, when: Value | None, line: Word, words: list[Value]) -> list[Value]:
+        """LOAD or STORE as many of the lane's lines as the words fill."""
+        moved = []
+        for start in range(0, len(words), self.line_words):
+            moved += self.scratchpad(op, when, self.value(line), words[start : start + self.line_words])
+            line += self.interleave
+        return moved
+
     # A renderer's part
 
     @abstractmethod
@@ -264,8 +290,8 @@ class Writer(ABC):
 
     @abstractmethod
     def scratchpad(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> list[Value]:
-        """LOAD, STORE or PREFETCH `line_words` words, at the 64-bit offset `line * line_words`."""
+        """LOAD or STORE `line_words` words, at the 64-bit offset `line * line_words`."""
 
     @abstractmethod
     def source(self) -> str:
-        """The whole program around `lines`, with the entry point `search`."""
+        """The whole program around `code`, with the entry point `search`."""

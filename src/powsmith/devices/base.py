@@ -55,6 +55,7 @@ class Device(ABC):
     duplicate = False  # An earlier device of its back end is the same card, through another driver.
     seconds = 0.01  # The length that a launch should have.
     turn_seconds = 0.04  # Likewise with a scratchpad. The device idles for a moment after each such launch.
+    least_turn_seconds = float("inf")  # From this length on, ending one with its sweep is worth that moment.
     depth = 2  # Launches kept in flight, so that it never idles.
     can_stop = True  # Whether its runs have a `stop` that works.
     iterations: int | None = None  # Of all a thread's loops in one launch, if the driver limits them.

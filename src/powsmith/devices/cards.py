@@ -44,23 +44,22 @@ def warp(maker: int) -> int:
     return 64 if maker == AMD else 32
 
 
-def models_in_step(warps: int, warp: int, rounds: int) -> list[DeviceModel]:
-    """For a card whose threads can trade words, and which computes for so many `warps` at once.
+def models_in_step(schedulers: int, warp: int, most_warps: int) -> list[DeviceModel]:
+    """For a card whose threads can trade words. Its schedulers gain nothing from more than `most_warps` each.
 
-    Its registers hold that many `rounds` of them.
     Four threads share each hash unless memory has room for one each. Measured on an H100.
     """
-    teams = warps * warp // QUAD
+    teams = schedulers * warp // QUAD
     return [
         DeviceModel(warp // QUAD, teams, 5 * teams, latency=1.25, step_seconds=5e-7, overlap=1.6, team=QUAD),
         DeviceModel(
             warp,
-            warps * warp,
-            rounds * warps * warp,
+            schedulers * warp,
+            most_warps * schedulers * warp,
             latency=0.9,
             step_seconds=7.5e-7,
             overlap=1.12,
-            store=2.2,
+            store=1.6,
         ),
     ]
 

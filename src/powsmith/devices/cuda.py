@@ -82,6 +82,7 @@ class _Slot:
 
 class CudaDevice(Device):
     vendor = cards.NVIDIA
+    least_turn_seconds = 0.008
 
     def __init__(self, index: int) -> None:
         self._handle = _call(driver.cuDeviceGet, index)
@@ -123,7 +124,8 @@ class CudaDevice(Device):
         return _CudaModule(self, artifact, memory)
 
     def models(self, lane_bytes: int) -> list[DeviceModel]:
-        return cards.models_in_step(4 * self.processors, 32, rounds=4)
+        # With many warps, a turn is long enough to hold just one sweep. Small scratchpads never get there.
+        return cards.models_in_step(4 * self.processors, 32, most_warps=15 if lane_bytes >= 128 << 10 else 3)
 
     def free_memory(self, asked: int | None) -> int:
         if self._attribute("INTEGRATED"):  # Its memory is the host's.

@@ -83,7 +83,7 @@ class PortableDevice(Device):
         traits = self.traits
         busy = -(-self.cores() // traits.unit) * traits.unit
         if self.target.votes and not self.software:
-            models = cards.models_in_step(busy // traits.unit, traits.unit, rounds=4)
+            models = cards.models_in_step(busy // traits.unit, traits.unit, most_warps=4)
         else:  # With many more lanes than run at once, some fill their pads while others read.
             most = (4 if self.software else 16) * busy
             models = [

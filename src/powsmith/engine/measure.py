@@ -8,6 +8,7 @@ from powsmith.errors import DeviceError
 from powsmith.puzzles import Job, Solution
 
 _RAMP_SECONDS = 0.25  # For launches to grow to their full size, and clocks to rise.
+_LONG_BATCH = 1.0  # Seconds. One that ends later is not worth leaving out for that.
 
 
 def rates(engine: Engine, job: Job, seconds: float) -> dict[str, float]:
@@ -28,7 +29,7 @@ def rates(engine: Engine, job: Job, seconds: float) -> dict[str, float]:
                 now, hashes = worker.progress
                 if worker.retired:
                     del marks[worker]
-                elif began < now < began + _RAMP_SECONDS:
+                elif since < began + _RAMP_SECONDS and since < now < began + _LONG_BATCH:
                     marks[worker] = now, hashes
                 elif now > since + seconds and hashes > before:
                     name = worker.device.fleet or worker.device.name

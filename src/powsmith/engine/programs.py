@@ -107,15 +107,14 @@ class PadProgram(Program):
         first = recipe.kernel(Form(team=device.models(0)[0].team))
         demand = Demand(recipe.pad, pad_lines, 4 * first.line_words * first.team or 4)
         models, free = device.models(pad_lines * demand.line_bytes), device.free_memory(limits.memory)
-        if rounds := device.target.rounds(first):
-            models = [m._replace(most=min(m.most, rounds * m.busy)) if m.team == 1 else m for m in models]
         plan = choose(models, demand, free, limits, device.name)
         kernel = recipe.kernel(plan.shaped(Form()))
-        form = plan.shaped(device.target.forms(kernel)[0])
+        form = device.target.holding(kernel, plan.shaped(device.target.forms(kernel)[0]), plan.warps)
         artifact = build(recipe, form)
         # A hash that declines its team needs more lanes to fill a workgroup.
         threads = -(-plan.lanes * kernel.team // artifact.threads) * artifact.threads
-        self.plan, self._in_step = plan._replace(lanes=threads // kernel.team), demand.in_step(plan)
+        self.plan, self.in_step = plan._replace(lanes=threads // kernel.team), demand.in_step(plan)
+        self._demand = demand
         self.steps, self.max_steps = 256, (device.iterations or 1 << 26) // 4  # Of one turn.
         self.device, self.memory = device, []
         try:
@@ -131,12 +130,13 @@ class PadProgram(Program):
         lanes, hashes = self.plan.lanes, _MOST_NONCES // self.plan.lanes
         if self.device.iterations:
             hashes = max(1, self.device.iterations // (4 * (cost.iterations + 16)))
-        if not self._in_step and not self.device.target.votes:
+        if not self.in_step and not self.device.target.votes:
             hashes = 1  # Lanes end at different times, and would run their next hashes apart.
         return Capacity(lanes, 1, lanes * hashes)
 
     def launch(self, slices: Sequence[Slice]) -> Launch:
-        return _Batch(self, LaunchArrays(slices, self.plan.gap))
+        lines, _ = self._demand._replace(lines=slices[0].pad_lines).kept(self.plan.gap)
+        return _Batch(self, LaunchArrays(slices, lines))
 
 
 class _Batch(Launch):
@@ -151,7 +151,14 @@ class _Batch(Launch):
         self._run.wait()
         if not arrays.paused:
             return arrays.outcomes()
-        # Steps of the reading sweep cost more than those of the filling one, so grow with care.
-        scale = min(program.device.turn_seconds / (time.perf_counter() - started), 4)
-        program.steps = max(16, min(int(program.steps * scale), program.max_steps))
+        program.steps = self._next_steps(time.perf_counter() - started)
         return None
+
+    def _next_steps(self, seconds: float) -> int:
+        program, device, sweep = self._program, self._program.device, self.arrays.slices[0].pad_lines
+        # Steps of the reading sweep cost more than those of the filling one, so grow with care.
+        steps = int(program.steps * min(device.turn_seconds / seconds, 4))
+        # In a long turn lanes drift apart, and memory is slower at a mix of reads and writes.
+        if program.in_step and seconds / program.steps * sweep > device.least_turn_seconds:
+            steps = min(steps, sweep)
+        return max(16, min(steps, program.max_steps))

@@ -47,9 +47,10 @@ class LaunchArrays:
 
     __slots__ = ("_places", "results", "slices", "tasks")
 
-    def __init__(self, slices: Sequence[Slice], gap: int = 1) -> None:
+    def __init__(self, slices: Sequence[Slice], pad_lines: int = 0) -> None:
+        """`pad_lines` is how many lines each lane holds."""
         self.slices = slices
-        self.tasks = bytearray(_HEADER.pack(len(slices), 1, 0, -(-slices[0].pad_lines // gap), 1))
+        self.tasks = bytearray(_HEADER.pack(len(slices), 1, 0, pad_lines, 1))
         self._places: list[tuple[int, int]] = []
         parts: list[bytes] = []
         condition, hits = HEADER_WORDS + TASK_WORDS * len(slices), STATUS_WORDS * len(slices)

@@ -7,6 +7,7 @@ processor to itself.
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from powsmith.compiler.scratchpad import Scratchpad
@@ -32,11 +33,11 @@ class DeviceModel(NamedTuple):
     """A device as the plan sees it, when `team` threads share each hash."""
 
     unit: int  # Lanes come in multiples of this.
-    busy: int  # A round: this many give each of its processors one unit.
+    busy: int  # This many give each of its processors one unit.
     most: int  # More than this gain nothing.
     latency: float  # Steps that a lane waits for a line.
     step_seconds: float
-    overlap: float = 1  # By how much its processors gain from having more than one round of lanes.
+    overlap: float = 1  # By how much its processors gain from having more than one unit of lanes.
     store: float = 0  # Steps that memory needs for a line from each of `busy` lanes, and to read it back.
     buffer_bytes: int = 1 << 64  # An API's cap on one buffer. A lane lies within one.
     buffers: int = 1
@@ -55,6 +56,11 @@ class Plan(NamedTuple):
     lane_bytes: int
 
     @property
+    def warps(self) -> int:
+        """The units of lanes that each processor has, at most."""
+        return -(-self.lanes // self.model.busy)
+
+    @property
     def buffer_lanes(self) -> int:
         return min(self.model.buffer_lanes(self.lane_bytes), self.lanes)
 
@@ -65,7 +71,7 @@ class Plan(NamedTuple):
 
     def shaped(self, form: Form) -> Form:
         model, buffers = self.model, len(self.buffer_sizes)
-        each_processor = -(-self.lanes // model.busy) * model.unit * self.lane_bytes
+        each_processor = self.warps * model.unit * self.lane_bytes
         waiting = form.machine.rotate_add and model.team > 1 and self.lanes <= model.busy
         return form._replace(
             machine=form.machine._replace(short_chains=waiting),
@@ -84,14 +90,20 @@ class Demand(NamedTuple):
     lines: int
     line_bytes: int
 
+    def kept(self, gap: int) -> tuple[int, int]:
+        """The number of lines that a lane holds, and their size."""
+        if self.pad.effort(gap, 1).halves:
+            return self.lines + 1, self.line_bytes // 2
+        return -(-self.lines // gap), self.line_bytes
+
     def steps(self, plan: Plan) -> float:
         """The time that a lane takes for each line. Three things bound it, and none sharply."""
         model = plan.model
-        effort, rounds = self.pad.effort(plan.gap, model.unit), plan.lanes / model.busy
+        effort, warps = self.pad.effort(plan.gap, model.unit), plan.lanes / model.busy
         bounds = (
             effort.steps + effort.waits * model.latency,
-            rounds * effort.steps / model.overlap,
-            rounds * model.store / plan.gap,
+            warps * effort.steps / model.overlap,
+            warps * model.store / plan.gap,
         )
         return float(sum(bound**4 for bound in bounds) ** 0.25)
 
@@ -100,44 +112,46 @@ class Demand(NamedTuple):
 
 
 def _fitted(model: DeviceModel, demand: Demand, gap: int, budget: int) -> Plan:
-    lines = -(-demand.lines // gap)
-    lane_bytes = lines * demand.line_bytes
+    lines, line_bytes = demand.kept(gap)
+    lane_bytes = lines * line_bytes
     in_buffers = model.buffers * model.buffer_lanes(lane_bytes)
     lanes = min(budget // lane_bytes, (_MAX_LINES - 1) // (lines * model.team), model.most, in_buffers)
     # Past `busy`, all would wait for the processors that have more.
     return Plan(model, lanes - lanes % (model.busy if lanes > model.busy else model.unit), gap, lane_bytes)
 
 
-def _fastest(model: DeviceModel, demand: Demand, budget: int, limits: Limits, device: str) -> Plan:
-    gaps = [limits.lookup_gap] if limits.lookup_gap else _GAPS if demand.pad.heeds_gap else [1]
-    plans = [_fitted(model, demand, gap, budget) for gap in gaps]
-    if not any(plan.lanes for plan in plans):
-        needed = model.unit * plans[-1].lane_bytes
-        caps = f", but only in {model.buffers} buffers of {show_size(model.buffer_bytes)}"
-        raise NotEnoughMemory(
-            f"{device} needs {needed} bytes ({show_size(needed)}) for this puzzle at lookup gap "
-            f"{gaps[-1]}, and {budget} bytes ({show_size(budget)}) are available"
-            f"{caps if needed <= budget else ''}"
-        )
+def _merit(demand: Demand, limits: Limits, plan: Plan) -> float:
+    seconds = demand.steps(plan) * demand.lines * plan.model.step_seconds
+    overrun = max(1, seconds / (limits.batch_seconds or seconds))
+    return plan.lanes / seconds / (1 + seconds / _JOB_SECONDS) / overrun**2
 
-    def merit(plan: Plan) -> float:
-        seconds = demand.steps(plan) * demand.lines * model.step_seconds
-        overrun = max(1, seconds / (limits.batch_seconds or seconds))
-        return plan.lanes / seconds / (1 + seconds / _JOB_SECONDS) / overrun**2
 
-    return max((plan for plan in plans if plan.lanes), key=merit)
+def _too_little(smallest: Plan, budget: int, device: str) -> NotEnoughMemory:
+    model = smallest.model
+    needed = model.unit * smallest.lane_bytes
+    caps = f", but only in {model.buffers} buffers of {show_size(model.buffer_bytes)}"
+    return NotEnoughMemory(
+        f"{device} needs {needed} bytes ({show_size(needed)}) for this puzzle at lookup gap "
+        f"{smallest.gap}, and {budget} bytes ({show_size(budget)}) are available"
+        f"{caps if needed <= budget else ''}"
+    )
 
 
 def choose(models: Sequence[DeviceModel], demand: Demand, free: int, limits: Limits, device: str) -> Plan:
     """`free` is what the device can really give; the user's limit may only lower it.
 
-    The first model suits scarce memory. Each later one takes over if there are lanes enough to keep it busy.
+    The first model suits scarce memory. A later one takes over if lanes in step can keep it busy.
     """
-    budget = min(free, limits.memory or free)
-    plan = _fastest(models[0], demand, budget, limits, device)
+    budget, merit = min(free, limits.memory or free), partial(_merit, demand, limits)
+    gaps = [limits.lookup_gap] if limits.lookup_gap else _GAPS if demand.pad.heeds_gap else [1]
+    plans = [_fitted(models[0], demand, gap, budget) for gap in gaps]
+    if not any(plan.lanes for plan in plans):
+        raise _too_little(plans[-1], budget, device)
+    plan = max((plan for plan in plans if plan.lanes), key=merit)
     for model in models[1:]:
-        if plan.lanes >= model.busy and demand.in_step(plan):
-            plan = _fastest(model, demand, budget, limits, device)
+        plans = [_fitted(model, demand, gap, budget) for gap in gaps]
+        busy = [plan for plan in plans if plan.lanes >= model.busy and demand.in_step(plan)]
+        plan = max(busy, key=merit, default=plan)
     # A memory-hard hash is nearly always bound by memory. Warn only when that leaves part of a device unused.
     logging.getLogger("powsmith").log(
         logging.WARNING if plan.lanes < plan.model.busy else logging.INFO,

@@ -20,8 +20,9 @@ class Machine(NamedTuple):
 
     wide: bool = True  # Every operation exists for 64 bits.
     wide_add: bool = True  # At least addition does, or there is an add with carry.
-    select_carry: bool = False  # Failing that, choose between two sums instead of adding a carry.
+    multiply_carry: bool = False  # Failing that, a multiply-add under a condition is the cheapest carry.
     ternary: bool = False  # Any bitwise function of three words is one instruction.
+    frugal: bool = False  # Registers are scarce, so fusing leaves alone what is needed anyway.
     rotate_add: bool = False  # `rotr(x) + y` is one instruction.
     short_chains: bool = False  # So few threads run that the latency of each operation is what counts.
     multiplier_pipe: bool = False  # Multiply-adds issue beside the other integer instructions.
@@ -35,12 +36,12 @@ def passes(machine: Machine) -> dict[str, Pass]:
         ("regroup", regroup, True),
         (
             "split words",
-            partial(split_words, keep_add=machine.wide_add, select_carry=machine.select_carry),
+            partial(split_words, keep_add=machine.wide_add, multiply_carry=machine.multiply_carry),
             not machine.wide,
         ),
         ("factor rotations", factor_rotations, machine.rotate_add),
         ("shorten chains", shorten_chains, machine.short_chains),
-        ("fuse logic", partial(fuse_logic, frugal=machine.keeps_order), machine.ternary),
+        ("fuse logic", partial(fuse_logic, frugal=machine.frugal), machine.ternary),
         ("multiply adds", multiply_adds, machine.multiplier_pipe),
         (
             "multiply shifts",

@@ -68,9 +68,13 @@ def _fused_rotations(roots: Sequence[Node]) -> set[Node]:
     return {arg for arg in _addends(roots) if arg.op is Op.ROTR and uses[arg] == 1}
 
 
+def multiply_add(x: Word, y: Word) -> Word:
+    """`x + y`, as `x * one + y`."""
+    return Word(Node(Op.MAD, 32, (x.node, Node(Op.INPUT, 32, (), ONE, JOB), y.node)))
+
+
 def multiply_adds(roots: Sequence[Node]) -> list[Node]:
-    """`x + y` becomes `x * one + y`."""
-    one, fused = Node(Op.INPUT, 32, (), ONE, JOB), _fused_rotations(roots)
+    fused = _fused_rotations(roots)
     # Were `one` used after the filter too, where threads part ways, it would move to a vector register.
     in_filter = set(ordered(roots[:1]))
 
@@ -85,7 +89,7 @@ def multiply_adds(roots: Sequence[Node]) -> list[Node]:
         ):
             return None
         x, y = node.args
-        return Node(Op.MAD, 32, (new[x], one, new[y]))
+        return multiply_add(Word(new[x]), Word(new[y])).node
 
     return rewrite(roots, rule)
 

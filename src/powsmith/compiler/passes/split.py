@@ -6,6 +6,7 @@ A rotation by 32 then costs nothing, and a half that nobody reads is dead code.
 from collections.abc import Sequence
 
 from powsmith.compiler.graph import INDEX, Node, Op, carried, loop_parts
+from powsmith.compiler.passes.pipes import multiply_add
 from powsmith.compiler.passes.rewrite import rewrite
 from powsmith.compiler.simplify import make
 from powsmith.compiler.words import Word, halves, join, select, u32
@@ -37,7 +38,7 @@ def _divide(x: Pair, divisor: int) -> Pair:
     return (upper // divisor) << 16 | lower // divisor, x[1] // divisor
 
 
-def _wide(node: Node, args: list[Word], select_carry: bool) -> Pair:
+def _wide(node: Node, args: list[Word], multiply_carry: bool) -> Pair:
     """The halves of a 64-bit result."""
     pairs = [halves(arg) if arg.bits == 64 else (arg, arg) for arg in args]
     zero, x, y = u32(0), pairs[0], pairs[-1]
@@ -45,7 +46,9 @@ def _wide(node: Node, args: list[Word], select_carry: bool) -> Pair:
         case Op.ADD:
             low, high = x[0] + y[0], x[1] + y[1]
             carry = low < x[0]
-            return low, select(carry, high + 1, high) if select_carry else high + select(carry, 1, 0)
+            if multiply_carry:
+                return low, select(carry, multiply_add(high, u32(1)), high)
+            return low, high + select(carry, 1, 0)
         case Op.SUB:
             return x[0] - y[0], x[1] - y[1] - select(x[0] < y[0], 1, 0)
         case Op.MUL:
@@ -58,7 +61,7 @@ def _wide(node: Node, args: list[Word], select_carry: bool) -> Pair:
             return _shift([*x, zero, zero], node.imm)
         case Op.SHL:
             return _shift([zero, zero, *x], 64 - node.imm)
-    # What is left works on each half alone.
+    # What is left works on each half alone. Of those operations, only TABLE has an immediate.
     tables = [tuple(v >> k & 0xFFFFFFFF for v in node.imm) if node.imm else None for k in (0, 32)]
     low, high = (Word(make(node.op, 32, tuple(p[k].node for p in pairs), tables[k])) for k in (0, 1))
     return low, high
@@ -81,7 +84,7 @@ def _loop(node: Node, new: dict[Node, Node]) -> Node:
     return Node(node.op, 0, args, (level, tuple(start)))
 
 
-def split_words(roots: Sequence[Node], keep_add: bool, select_carry: bool = False) -> list[Node]:
+def split_words(roots: Sequence[Node], keep_add: bool, multiply_carry: bool = False) -> list[Node]:
     """With `keep_add`, additions stay whole between a JOIN and a LOW and HIGH, for the target's carry."""
 
     def variable(node: Node, key: int, new: dict[Node, Node]) -> Word:
@@ -104,6 +107,6 @@ def split_words(roots: Sequence[Node], keep_add: bool, select_carry: bool = Fals
             return ((x1 == y1) & (x0 == y0) if node.op is Op.EQ else (x1 < y1) | (x1 == y1) & (x0 < y0)).node
         if node.bits != 64 or node.op in (Op.CONST, Op.JOIN) or (keep_add and node.op is Op.ADD):
             return None
-        return join(*_wide(node, args, select_carry)).node
+        return join(*_wide(node, args, multiply_carry)).node
 
     return rewrite(roots, rule)

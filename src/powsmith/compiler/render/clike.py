@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.passes.pipes import ONE
-from powsmith.compiler.words import Word, select, u32
-from powsmith.compiler.writer import Builtin, Space, Value, Writer
+from powsmith.compiler.render.lines import GpuWriter, Quad, quads_of
+from powsmith.compiler.words import Word, u32
+from powsmith.compiler.writer import Builtin, Space, Value
 
 # i is the immediate, and j what it leaves of the word's width.
 OPERATIONS = {
@@ -68,10 +69,10 @@ class Shape(NamedTuple):
     exchange: str | None = None
 
 
-class CLikeWriter(Writer):
+class CLikeWriter(GpuWriter):
     """A dialect's `source` defines `lane`, `lanes`, `thread` and `one`, and names the arrays as `Space` does.
 
-    The row table, the scratchpad and `trade`, through which threads pass lines, are arrays of quads.
+    The row table, the scratchpad and each thread's part of the `tray` are arrays of quads.
     """
 
     dialect: Dialect
@@ -82,7 +83,7 @@ class CLikeWriter(Writer):
         self.inputs[ONE] = Value(ONE, 32)
         self._depth = 1
         self.exchange: Exchange | None = None  # Once the kernel has used it.
-        self.trade_quads = 0
+        self.in_eights = shape.exchange is not None and shape.interleave % 8 == 0
 
     def put(self, line: str) -> None:
         self.code.append("  " * self._depth + line)
@@ -110,10 +111,10 @@ class CLikeWriter(Writer):
         self.exchange = self.dialect.exchanges[self.shape.exchange]
         return self.exchange
 
-    def _shuffled(self, value: Value, team: int, stride: int, start: int) -> Value:
+    def shuffled(self, value: Value, threads: int, stride: int, start: int) -> Value:
         exchange = self._exchanging()
         own = self.word(Value(exchange.place, 32))
-        theirs = self.value(own & -team | (own * stride + start) % team)
+        theirs = self.value(own & -threads | (own * stride + start) % threads)
         return self.let(32, exchange.shuffle.format(value.text, theirs.text))
 
     def any_lane(self, condition: Word) -> Word:
@@ -123,7 +124,7 @@ class CLikeWriter(Writer):
 
     def operation(self, node: Node, args: list[Value]) -> Value:
         if node.op is Op.SHUFFLE:
-            return self._shuffled(args[0], *node.imm)
+            return self.shuffled(args[0], *node.imm)
         template = (node.bits == 1 and _ON_CONDITIONS.get(node.op)) or self.dialect.operations[node.op]
         fields = {"i": self.table(node)} if node.op is Op.TABLE else {}
         if isinstance(node.imm, int):
@@ -177,25 +178,25 @@ class CLikeWriter(Writer):
         padded: list[Word] = [*words, *[u32(0)] * (-len(words) % 4)]
         self.store_quads(Space.ROWS, self.value(start >> 2), [self.value(word) for word in padded])
 
+    def _words_of(self, quad: Value) -> list[Value]:
+        return [Value(f"{quad.text}.{part}", 32) for part in "xyzw"]
+
+    def _store_quad(self, place: str, quad: Quad) -> None:
+        self.put(f"{place} = {self.dialect.quad}({', '.join(word.text for word in quad)});")
+
     def load_quads(self, array: str, start: Value, size: int, stride: int = 1) -> list[Value]:
         quads = [self.let(128, f"{array}[{start.text} + {k * stride}u]") for k in range(size // 4)]
-        return [Value(f"{quad.text}.{part}", 32) for quad in quads for part in "xyzw"]
+        return [word for quad in quads for word in self._words_of(quad)]
 
     def store_quads(self, array: str, start: Value, words: Sequence[Value], stride: int = 1) -> None:
-        for k in range(len(words) // 4):
-            parts = ", ".join(word.text for word in words[4 * k : 4 * k + 4])
-            self.put(f"{array}[{start.text} + {k * stride}u] = {self.dialect.quad}({parts});")
+        for k, quad in enumerate(quads_of(words)):
+            self._store_quad(f"{array}[{start.text} + {k * stride}u]", quad)
 
     def scratchpad(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> list[Value]:
-        if op is Op.PREFETCH:
-            return words
         if op is Op.LOAD:
             words = [self.declare(word, False) for word in words]
-        if self.shape.exchange and self.line_words == 32 and self.team == 1 and self.interleave % 8 == 0:
-            self._together(op, when, line, words)
-            return words
         # The quads of a team or of two neighbours alternate, so that their stores fill sectors of 32 bytes.
-        pair = max(gcd(self.interleave, 2), self.team)
+        pair = 1 if self.together else max(gcd(self.interleave, 2), self.team)
         second = self.let(32, f"{line.text} % {pair}u")
         with self.branch(when or self.constant(1, 1)):
             first = self.first_quad(self.let(32, f"{line.text} - {second.text}"))
@@ -208,44 +209,31 @@ class CLikeWriter(Writer):
                     self.assign(word, loaded)
         return words
 
-    def _together(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> None:
-        """Eight threads move each line, so that memory sees one request for all its 128 bytes.
+    def meet(self) -> None:
+        self.put(self._exchanging().meet)
 
-        They trade the pieces in the workgroup's memory, where lines are nine quads apart to keep off each
-        other's banks.
-        """
-        self.trade_quads, meet = 9 * self.shape.threads, self._exchanging().meet
-        thread = self.builtin(Builtin.THREAD)
-        own, piece, team = (
-            self.value(thread * 9),
-            self.value(thread % 8),
-            self.value((thread & ~7) * 9 + thread % 8),
-        )
-        if when:
-            line = self.value(select(self.word(when), self.word(line), -1))
-        theirs = [self._shuffled(line, 8, 0, member) for member in range(8)]
-        self.put(meet)
-        if op is Op.STORE:
-            self.store_quads("trade", own, words)
-            self.put(meet)
-        nears = [f"trade[{team.text} + {9 * member}u]" for member in range(8)]
-        # All the quads are read before any is written, so that the loads are under way together.
-        quads = [
-            self.let(128, near if op is Op.STORE else f"{self.dialect.quad}(0u)", self.dialect.var)
-            for near in nears
-        ]
+    def _in_tray(self, thread: Word, place: Word) -> str:
+        return f"tray[{self.value(thread).text}][{self.value(place).text}]"
+
+    def store_in_tray(self, thread: Word, place: Word, quad: Quad) -> None:
+        self._store_quad(self._in_tray(thread, place), quad)
+
+    def load_from_tray(self, thread: Word, place: Word) -> Quad:
+        return self._words_of(self.let(128, self._in_tray(thread, place)))
+
+    def store_pieces(self, lines: Sequence[Value], piece: Value, quads: Sequence[Quad]) -> None:
+        starts = [self.first_quad(line) for line in lines]
         for array in self.arrays():
-            for their_line, quad in zip(theirs, quads, strict=True):
-                far = f"{array}[{self.first_quad(their_line).text} + {piece.text}]"
-                move = f"{far} = {quad.text};" if op is Op.STORE else f"{quad.text} = {far};"
-                self.put(f"if ({their_line.text} != 0xffffffffu) {{ {move} }}" if when else move)
-        if op is Op.LOAD:
-            for near, quad in zip(nears, quads, strict=True):
-                self.put(f"{near} = {quad.text};")
-            self.put(meet)
-            with self.branch(when or self.constant(1, 1)):
-                for word, loaded in zip(words, self.load_quads("trade", own, len(words)), strict=True):
-                    self.assign(word, loaded)
+            for start, quad in zip(starts, quads, strict=True):
+                self._store_quad(f"{array}[{start.text} + {piece.text}]", quad)
+
+    def load_pieces(self, lines: Sequence[Value], piece: Value) -> list[Quad]:
+        starts = [self.first_quad(line) for line in lines]
+        quads = [self.let(128, f"{self.dialect.quad}(0u)", self.dialect.var) for _ in lines]
+        for array in self.arrays():
+            for start, quad in zip(starts, quads, strict=True):
+                self.put(f"{quad.text} = {array}[{start.text} + {piece.text}];")
+        return [self._words_of(quad) for quad in quads]
 
     @abstractmethod
     def first_quad(self, line: Value) -> Value:

@@ -295,22 +295,24 @@ class LlvmWriter(Writer):
     def barrier(self) -> None:
         """Each thread has a table of its own."""
 
+    def _line_addresses(self, line: Value) -> list[str]:
+        lanes = self._lanes(line)[:: self.team]
+        return [self._address("%pad", lane, f"[{self.line_words} x i32]") for lane in lanes]
+
+    def prefetch(self, line: Word) -> None:
+        lines = self._line_addresses(self.value(line))
+        for start in range(0, self.line_words * self.team, 16):
+            for place in [self._address(address, Value(str(start), 32)) for address in lines]:
+                self.call("void", "llvm.prefetch.p0", [f"ptr {place}", "i32 0", "i32 2", "i32 1"])
+
     def scratchpad(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> list[Value]:
         """A hash's line is contiguous, so that it is whole cache lines; vectors are transposed on the way."""
-        if op is Op.STORE and when:
-            with self.branch(when):
-                return self.scratchpad(op, None, line, words)
         kind, team, hashes = self.type(32, True), self.team, self.size // self.team
-        lines = [
-            self._address("%pad", lane, f"[{self.line_words} x i32]") for lane in self._lanes(line)[::team]
-        ]
+        lines = self._line_addresses(line)
         loaded: list[Value] = []
-        for start in range(0, self.line_words * team, 16 if op is Op.PREFETCH else self.size):
+        for start in range(0, self.line_words * team, self.size):
             places = [self._address(address, Value(str(start), 32)) for address in lines]
-            if op is Op.PREFETCH:
-                for place in places:
-                    self.call("void", "llvm.prefetch.p0", [f"ptr {place}", "i32 0", "i32 2", "i32 1"])
-            elif op is Op.LOAD:
+            if op is Op.LOAD:
                 square = [self.let(f"load {kind}, ptr {place}") for place in places]
                 loaded += [Value(text, 32, True) for text in transpose(square, self.shuffle)]
             else:

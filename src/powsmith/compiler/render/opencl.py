@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from powsmith.compiler.graph import Node, Op, ordered
 from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect, Exchange
+from powsmith.compiler.render.lines import TRAY_QUADS
 from powsmith.compiler.writer import Value
 
 _NVIDIA = "cl_nv_device_attribute_query"
@@ -90,8 +91,8 @@ class OpenClWriter(CLikeWriter):
         yield "const uint lane = get_global_id(0), lanes = get_global_size(0), thread = get_local_id(0);"
         if self.row_table_words:
             yield f"__local uint4 rows[{self.row_table_words // 4}];"
-        if self.trade_quads:
-            yield f"__local uint4 trade[{self.trade_quads}];"
+        if self.has_tray:
+            yield f"__local uint4 tray[{self.threads}][{TRAY_QUADS}];"
         if self.line_words:
             yield "__global uint4 *pad = pad0;"
             for k in range(1, self.shape.buffers):

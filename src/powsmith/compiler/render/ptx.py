@@ -8,8 +8,9 @@ from contextlib import contextmanager
 
 from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.passes.pipes import ONE
+from powsmith.compiler.render.lines import TRAY_QUADS, GpuWriter, Quad, quads_of
 from powsmith.compiler.words import Word
-from powsmith.compiler.writer import Builtin, Space, Value, Writer
+from powsmith.compiler.writer import Builtin, Space, Value
 
 # d is the result, b and u its type as bits and as a number, i the immediate.
 _INSTRUCTIONS = {
@@ -43,12 +44,12 @@ _SPACES = {Space.RESULTS: "volatile.global", Space.ROWS: "shared", Space.STATE: 
 _WARP = "0xffffffff"
 
 
-def _quads(values: Sequence[Value]) -> list[str]:
-    return ["{" + ", ".join(v.text for v in values[k : k + 4]) + "}" for k in range(0, len(values), 4)]
+def _braced(quad: Quad) -> str:
+    return "{" + ", ".join(value.text for value in quad) + "}"
 
 
-class PtxWriter(Writer):
-    interleave = 32
+class PtxWriter(GpuWriter):
+    interleave, in_eights = 32, True
 
     def __init__(self, threads: int, blocks: int) -> None:
         """A multiprocessor should hold that many `blocks` of that many `threads`."""
@@ -56,7 +57,6 @@ class PtxWriter(Writer):
         self.threads, self._blocks = threads, blocks
         self.inputs[ONE] = Value("%one", 32)
         self._exits: list[str] = []
-        self._exchange_words = 0
         self._architecture = 50
 
     def put(self, instruction: str, when: Value | None = None) -> None:
@@ -83,12 +83,7 @@ class PtxWriter(Writer):
             table = self.let(64, "mov.u64", self.table(node)).text
             return self.let(32, "ld.const.u32", f"[{self._address(table, args[0])}]")
         if node.op is Op.SHUFFLE:
-            team, stride, start = node.imm
-            segment = hex(32 - team << 8 | 31)
-            if stride and 2 * start == team:  # A swap needs no register to name the partner.
-                return self.let(32, "shfl.sync.bfly.b32", args[0].text, start, segment, _WARP)
-            member = self.value(self.builtin(Builtin.THREAD) * stride + start)
-            return self.let(32, "shfl.sync.idx.b32", args[0].text, member.text, segment, _WARP)
+            return self.shuffled(args[0], *node.imm)
         if node.op is Op.DOT:
             self._architecture = 61
             opcode = "dp4a.u32.u32" if len(node.imm) == 4 else "dp2a.lo.u32.u32"
@@ -99,6 +94,13 @@ class PtxWriter(Writer):
         fields = {"d": result.text, "b": _TYPES[node.bits], "u": f"u{node.bits}", "i": node.imm}
         self.put(_INSTRUCTIONS[node.op].format(*(arg.text for arg in args), **fields))
         return result
+
+    def shuffled(self, value: Value, threads: int, stride: int, start: int) -> Value:
+        segment = hex(32 - threads << 8 | 31)
+        if stride and 2 * start == threads:  # A swap needs no register to name the partner.
+            return self.let(32, "shfl.sync.bfly.b32", value.text, start, segment, _WARP)
+        source = self.value(self.builtin(Builtin.THREAD) * stride + start)
+        return self.let(32, "shfl.sync.idx.b32", value.text, source.text, segment, _WARP)
 
     def declare(self, initial: Value, vector: bool) -> Value:
         return self.read(initial)
@@ -144,9 +146,15 @@ class PtxWriter(Writer):
         self.put(f"st.{_SPACES[space]}.u32 [{self._address(f'%{space}', index)}], {value.text}")
 
     def load_quad(self, start: Word, offset: int) -> list[Value]:
-        address, values = self._address("%rows", self.value(start)), [self.register(32) for _ in range(4)]
-        self.put(f"ld.shared.v4.u32 {_quads(values)[0]}, [{address}+{4 * offset}]")
-        return values
+        return self._loaded("shared", f"{self._address('%rows', self.value(start))}+{4 * offset}")
+
+    def _loaded(self, space: str, address: str) -> list[Value]:
+        quad = [self.register(32) for _ in range(4)]
+        self.put(f"ld.{space}.v4.u32 {_braced(quad)}, [{address}]")
+        return quad
+
+    def _store(self, space: str, address: str, quad: Quad) -> None:
+        self.put(f"st.{space}.v4.u32 [{address}], {_braced([self.read(word) for word in quad])}")
 
     def atomic_add(self, index: Value, amount: Value) -> Value:
         return self.let(32, "atom.global.add.u32", f"[{self._address('%results', index)}]", amount.text)
@@ -155,65 +163,47 @@ class PtxWriter(Writer):
         self.put("bar.sync 0")
 
     def scratchpad(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> list[Value]:
+        # The members' shares are interleaved, so that each instruction moves consecutive bytes.
+        member = self.builtin(Builtin.THREAD) % self.team
+        start = self._address("%pad", self.value(self.word(line) - member), 4 * self.line_words)
+        start = self._address(start, self.value(member), 16)
         words = [self.read(word) for word in words]
-        if op is Op.PREFETCH:  # The load follows at once.
-            return []
-        if self.line_words == 32 and self.team == 1:
-            self._together(op, when, line, words)
-        else:
-            # The members' shares are interleaved, so that each instruction moves consecutive bytes.
-            member = self.builtin(Builtin.THREAD) % self.team
-            start = self._address("%pad", self.value(self.word(line) - member), 4 * self.line_words)
-            self._alone(op, "global", self._address(start, self.value(member), 16), words, when)
+        for k, quad in enumerate(quads_of(words)):
+            address = f"{start}+{16 * self.team * k}"
+            if op is Op.STORE:
+                self._store("global", address, quad)
+            else:
+                self.put(f"ld.global.v4.u32 {_braced(quad)}, [{address}]", when)
         return words
 
-    def _alone(self, op: Op, space: str, address: str, words: list[Value], when: Value | None) -> None:
-        for k, quad in enumerate(_quads(words)):
-            place = f"[{address}+{16 * self.team * k}]"
-            self.put(
-                f"ld.{space}.v4.u32 {quad}, {place}"
-                if op is Op.LOAD
-                else f"st.{space}.v4.u32 {place}, {quad}",
-                when,
-            )
-
-    def _together(self, op: Op, when: Value | None, line: Value, words: list[Value]) -> None:
-        """Eight threads move each line, so that memory sees one request for all its 128 bytes.
-
-        They trade the pieces in shared memory, where lines lie 144 bytes apart, each on other banks.
-        """
-        self._exchange_words = 36 * self.threads
-        thread = self.builtin(Builtin.THREAD)
-        own = self._address("%exchange", self.value(thread), 144)
-        piece = self.value(thread % 8)
-        team = self._address(self._address("%exchange", self.value(thread & ~7), 144), piece, 16)
-        pad = self._address("%pad", piece, 16)
-        if when:
-            line = self.let(32, "selp.b32", line.text, -1, when.text)
-        moves = []
-        for member in range(8):
-            theirs = self.let(32, "shfl.sync.idx.b32", line.text, member, "0x181f", _WARP)
-            wanted = when and self.let(1, "setp.ne.u32", theirs.text, -1)
-            quad = [self.register(32) for _ in range(4)]
-            moves.append((self._address(pad, theirs, 128), f"{team}+{144 * member}", quad, wanted))
+    def meet(self) -> None:
         self.put(f"bar.warp.sync {_WARP}")
-        if op is Op.STORE:
-            self._alone(op, "shared", own, words, None)
-            self.put(f"bar.warp.sync {_WARP}")
-            for address, shared, quad, wanted in moves:
-                self._alone(Op.LOAD, "shared", shared, quad, None)
-                self._alone(op, "global.cg", address, quad, wanted)
-        else:
-            for address, _, quad, wanted in moves:
-                self._alone(op, "global.cg", address, quad, wanted)
-            for _, shared, quad, wanted in moves:
-                self._alone(Op.STORE, "shared", shared, quad, wanted)
-            self.put(f"bar.warp.sync {_WARP}")
-            self._alone(op, "shared", own, words, when)
+
+    def _in_tray(self, thread: Word, place: Word) -> str:
+        """In 32 bits, where the assembler folds constants into the instruction."""
+        start = self.let(32, "mad.lo.u32", self.value(place).text, 16, self.let(32, "mov.u32", "tray").text)
+        return self.let(32, "mad.lo.u32", self.value(thread).text, 16 * TRAY_QUADS, start.text).text
+
+    def store_in_tray(self, thread: Word, place: Word, quad: Quad) -> None:
+        self._store("shared", self._in_tray(thread, place), quad)
+
+    def load_from_tray(self, thread: Word, place: Word) -> Quad:
+        return self._loaded("shared", self._in_tray(thread, place))
+
+    def _pieces(self, lines: Sequence[Value], piece: Value) -> list[str]:
+        start = self._address("%pad", piece, 16)
+        return [self._address(start, line, 4 * self.line_words) for line in lines]
+
+    def store_pieces(self, lines: Sequence[Value], piece: Value, quads: Sequence[Quad]) -> None:
+        for address, quad in zip(self._pieces(lines, piece), quads, strict=True):
+            self._store("global.cg", address, quad)
+
+    def load_pieces(self, lines: Sequence[Value], piece: Value) -> list[Quad]:
+        return [self._loaded("global.cg", address) for address in self._pieces(lines, piece)]
 
     def source(self) -> str:
         pointers = ("tasks", "results", "state", "pad")
-        shared = {"rows": self.row_table_words, "exchange": self._exchange_words}
+        shared = {"rows": self.row_table_words, "tray": 4 * TRAY_QUADS * self.threads if self.has_tray else 0}
         registers = self.name("")
         return "\n".join(
             [

@@ -1,8 +1,8 @@
 """WGSL, for wgpu and for browsers. The entry point is `search`; dispatch it along x alone.
 
 Group 0 binds `tasks` (0) and `results` (1). A kernel for a machine with a multiplier pipe also has a uniform
-that holds 1 (2). Group 1 binds the `constants` of a kernel that has tables (0), and with a scratchpad the
-lanes' state (1) and the buffers (2 and up).
+that holds 1 (2); for any other machine, override `multiplies` with false. Group 1 binds the `constants` of a
+kernel that has tables (0), and with a scratchpad the lanes' state (1) and the buffers (2 and up).
 """
 
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from powsmith.compiler.graph import Node, Op
 from powsmith.compiler.layout import Header, Status
 from powsmith.compiler.passes.pipes import ONE
 from powsmith.compiler.render.clike import OPERATIONS, CLikeWriter, Dialect, Exchange, Shape
+from powsmith.compiler.render.lines import TRAY_QUADS
 from powsmith.compiler.writer import Value
 
 WGSL = Dialect(
@@ -102,14 +103,15 @@ class WgslWriter(CLikeWriter):
         yield "@group(0) @binding(1) var<storage, read_write> results: array<atomic<u32>>;"
         if self._multiplies_by_one:
             yield "@group(0) @binding(2) var<uniform> uniform_one: u32;"
+            yield "override multiplies = true;"
         if self.line_words:
             yield "@group(1) @binding(1) var<storage, read_write> state: array<u32>;"
             for k in range(self.shape.buffers):
                 yield f"@group(1) @binding({2 + k}) var<storage, read_write> pad{k}: array<vec4<u32>>;"
         if self.row_table_words:
             yield f"var<workgroup> rows: array<vec4<u32>, {self.row_table_words // 4}>;"
-        if self.trade_quads:
-            yield f"var<workgroup> trade: array<vec4<u32>, {self.trade_quads}>;"
+        if self.has_tray:
+            yield f"var<workgroup> tray: array<array<vec4<u32>, {TRAY_QUADS}>, {self.threads}>;"
         if self.bound_tables:
             yield "@group(1) @binding(0) var<storage, read> constants: array<u32>;"
             yield "// Its bytes: " + self.bound_tables.hex(" ", 4)
@@ -125,7 +127,7 @@ class WgslWriter(CLikeWriter):
                 *(["  @builtin(subgroup_invocation_id) member: u32,"] if self.exchange else []),
                 "  @builtin(local_invocation_index) thread: u32,\n) {",
                 f"  let lane = place.x;\n  let lanes = grid.x * {self.shape.threads}u;",
-                *["  let one = uniform_one;"] * self._multiplies_by_one,
+                *(["  let one = select(1u, uniform_one, multiplies);"] if self._multiplies_by_one else []),
                 *self.code,
                 _PROBE,
                 "}\n",

@@ -40,9 +40,9 @@ class Target(ABC):
         """The one of `forms` that is likely to win, even if it takes longer to compile than the first."""
         return self.forms(kernel)[0]
 
-    def rounds(self, kernel: Kernel) -> int | None:
-        """Warps of a memory-hard kernel that each scheduler holds, if its form settles that."""
-        return None
+    def holding(self, kernel: Kernel, form: Form, warps: int) -> Form:
+        """A memory-hard kernel's form, where memory allows each scheduler that many warps."""
+        return form
 
     def variations(self, kernel: Kernel, best: Form) -> list[Form]:
         """Further forms, worth timing now that this one leads."""

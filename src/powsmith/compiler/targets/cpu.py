@@ -23,7 +23,8 @@ class CpuTarget(Target):
 
     def forms(self, kernel: Kernel) -> list[Form]:
         machine = Machine(ternary="avx512f" in self.features)
-        one = Form(machine._replace(keeps_order=self._width(kernel, 1) > 1))
+        vectorised = self._width(kernel, 1) > 1
+        one = Form(machine._replace(keeps_order=vectorised, frugal=vectorised))
         if kernel.sweeps or kernel.digest:
             return [one]
         forms = [one, one._replace(vectors=2)]

@@ -35,13 +35,13 @@ class PortableTarget(Target):
         if self.software:
             return [whole if self.int64 else pairs]
         machines = [pairs, whole] if self.int64 and kernel.bits == 64 else [pairs]
-        if self.nvidia and (kernel.bits == 32 or not self.int64):  # Its compiler fuses logic by itself.
+        if self.nvidia and kernel.bits == 32:  # Its compiler fuses logic by itself.
             machines.insert(0, pairs._replace(rotate_add=True, multiplier_pipe=True))
         return machines
 
     def forms(self, kernel: Kernel) -> list[Form]:
         if kernel.sweeps:
-            return [Form(self._machines(kernel)[0], self.warp)]
+            return [Form(self._machines(kernel)[-1], self.warp)]
         threads = min(64 if self.software else 256, self.threads)
         forms = [Form(machine, threads) for machine in self._machines(kernel)]
         if self.exchange and not self.software and worth_slicing(kernel):
@@ -71,14 +71,11 @@ class WgslTarget(PortableTarget):
 
     def _machines(self, kernel: Kernel) -> list[Machine]:
         machines = super()._machines(kernel)
-        if kernel.bits != 64:
+        if kernel.bits != 64 or not self.nvidia:
             return machines
         if self.int64:  # Enough dot products for the shifts that take one each.
-            return [*machines, Machine(wide=False, dot_load=0.53)] if self.nvidia else machines
-        # Compilers make of the choice an addition under a predicate, which is one instruction fewer.
-        halves = Machine(wide=False, wide_add=False, select_carry=True)
-        dots = [halves._replace(dot_load=0.4), halves._replace(select_carry=False, dot_load=1.08)]
-        return [halves, *machines, *(dots if self.nvidia else ())]
+            return [*machines, Machine(wide=False, dot_load=0.53)]
+        return [Machine(wide=False, wide_add=False, multiply_carry=True), *machines]
 
     def writer(self, kernel: Kernel, form: Form) -> Writer:
         return WgslWriter(self._shape(kernel, form))

@@ -82,7 +82,8 @@ def constants(subject: Subject) -> dict[str, object]:
         )
     vectors = built(recipe)
     scalar = built(subject.searching(WasmTarget(simd=False)))
-    shader = built(subject.searching(WgslTarget(int64=False, threads=64)))
+    # On other cards, the shader's `multiplies` turns NVIDIA's form into the plain one.
+    shader = built(subject.searching(WgslTarget(int64=False, threads=64, nvidia=True)))
     return {
         **{
             fields.__name__: {field.name: field.value for field in fields}

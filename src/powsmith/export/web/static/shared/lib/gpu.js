@@ -24,12 +24,16 @@ export async function findAdapter() {
 
 export const isSoftware = (adapter) => Boolean(adapter.info?.isFallbackAdapter ?? adapter.isFallbackAdapter);
 
-async function build(device) {
+// Such a shader moves additions to the multiplier, which only on NVIDIA's cards is as quick, and idle.
+const CAN_MULTIPLY = WGSL.includes("multiplies");
+
+async function build(device, vendor) {
+  const constants = CAN_MULTIPLY ? { multiplies: vendor === "nvidia" ? 1 : 0 } : {};
   const module = device.createShaderModule({ code: WGSL });
   try {
     return await device.createComputePipelineAsync({
       layout: "auto",
-      compute: { module, entryPoint: "search" },
+      compute: { module, entryPoint: "search", constants },
     });
   } catch (error) {
     const { messages } = await module.getCompilationInfo();
@@ -50,8 +54,8 @@ export async function openGpu() {
   device.lost.then((info) => fail("was lost", info));
   device.onuncapturederror = ({ error }) => fail("failed", error);
 
-  const pipeline = await build(device);
-  const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
+  const pipeline = await build(device, vendor);
+  const { STORAGE, COPY_SRC, COPY_DST, MAP_READ, UNIFORM } = GPUBufferUsage;
   const bind = (group, ...buffers) =>
     device.createBindGroup({
       layout: pipeline.getBindGroupLayout(group),
@@ -59,6 +63,8 @@ export async function openGpu() {
     });
   const input = (size) => device.createBuffer({ size, usage: STORAGE | COPY_DST });
   const results = device.createBuffer({ size: 4 * MOST_RESULT_WORDS, usage: STORAGE | COPY_SRC | COPY_DST });
+  const one = device.createBuffer({ size: 16, usage: UNIFORM | COPY_DST });
+  device.queue.writeBuffer(one, 0, Uint32Array.of(1));
   const groups = [];
   let tasks;
   if (WGSL_TABLES) {
@@ -73,7 +79,7 @@ export async function openGpu() {
   async function run(_queue, launch, { rows, nonces }) {
     if (!(tasks?.size >= launch.tasks.byteLength)) {
       tasks = input(launch.tasks.byteLength);
-      groups[0] = bind(0, tasks, results);
+      groups[0] = bind(0, tasks, results, ...(CAN_MULTIPLY ? [one] : []));
     }
     const size = 4 * launch.resultWords;
     const noncesPerGroup = WORKGROUP * Math.ceil(HASHES_PER_THREAD / rows);
