@@ -74,14 +74,20 @@ def scrypt_solutions(n, count):
 
 
 @pytest.mark.parametrize(
-    ("n", "count", "gap"),
-    [(1 << 15, 1100, 1), (1024, 60_001, 1), (1024, 60_001, 2), (1024, 60_001, 3)],
-    ids=["few lanes", "all lanes", "all lanes at gap 2", "all lanes at gap 3"],
+    ("n", "count", "gap", "gib"),
+    [
+        (1 << 15, 1100, 1, 7),
+        (1024, 60_001, 1, 7),
+        (1024, 60_001, 2, 7),
+        (1024, 60_001, 3, 7),
+        (1024, 300_001, 1, 32),
+    ],
+    ids=["few lanes", "all lanes", "all lanes at gap 2", "all lanes at gap 3", "waves"],
 )
-def test_lanes_beyond_4_gib_and_a_full_card(card, n, count, gap):
+def test_lanes_beyond_4_gib_and_a_full_card(card, n, count, gap, gib):
     """An offset that wrapped would corrupt two lanes. A full card may use another kernel."""
     job = algorithms.header_job(f"scrypt:{n}", HEADER, 2**252 - 1)
-    with open_engine(card, memory=7 << 30, lookup_gap=gap) as engine:
+    with open_engine(card, memory=gib << 30, lookup_gap=gap) as engine:
         found = engine.scan(job, nonces=range(count)).wait()
         assert [solution.nonce for solution in found] == scrypt_solutions(n, count)
         assert_healthy(engine)

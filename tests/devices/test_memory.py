@@ -96,7 +96,9 @@ def test_a_plan_never_exceeds_what_is_free_or_allowed():
             plan = choose([model], Demand(pad, lines, 128), free, limits, "some device")
         except NotEnoughMemory as error:
             needed, available = map(int, re.findall(r"(\d+) bytes", str(error)))
-            assert needed == unit * 128 * -(-lines // (limits.lookup_gap or 64)) > available == budget
+            gap = limits.lookup_gap or 64
+            lane_bytes = 64 * (lines + 1) if gap == 2 else 128 * -(-lines // gap)
+            assert needed == unit * lane_bytes > available == budget
             continue
         planned += 1
         assert plan.lanes % unit == 0 < plan.lanes <= model.most

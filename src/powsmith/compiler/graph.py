@@ -192,6 +192,11 @@ def having(nodes: Iterable[Node], *ops: Op) -> list[Node]:
     return [node for node in nodes if node.op in ops]
 
 
+def line_words_of(nodes: Iterable[Node]) -> int:
+    """The width of a scratchpad's line, or of each team member's share of it."""
+    return min((len(node.args) - 2 for node in having(nodes, Op.STORE, Op.LOAD)), default=0)
+
+
 def team_of(nodes: Iterable[Node]) -> int:
     """How many lanes shuffle words among them."""
     return next((int(node.imm[0]) for node in having(nodes, Op.SHUFFLE)), 1)

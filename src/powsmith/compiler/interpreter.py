@@ -13,6 +13,7 @@ from powsmith.compiler.graph import (
     Node,
     Op,
     fail,
+    line_words_of,
     loop_bit,
     loop_parts,
     meaning,
@@ -45,11 +46,14 @@ def _of_member(value: int | _ByMember, member: int) -> int:
 
 
 class _Run:
-    def __init__(self, inputs: Mapping[str, int], data: Sequence[int], team: int, allowance: float) -> None:
-        self.team, self.allowance = team, allowance
-        self.inputs, self.data = {**inputs, **dict.fromkeys((MEMBER, PLACE), _ByMember(range(team)))}, data
+    def __init__(
+        self, inputs: Mapping[str, int], data: Sequence[int], nodes: Sequence[Node], allowance: float
+    ) -> None:
+        self.team, self.line_words, self.allowance = team_of(nodes), line_words_of(nodes), allowance
+        members = _ByMember(range(self.team))
+        self.inputs, self.data = {**inputs, MEMBER: members, PLACE: members}, data
         self.variables: dict[int, dict[int, int]] = {}
-        self.pad: dict[int, Sequence[int]] = {}
+        self.pad: dict[int, int] = {}  # By the word's place.
 
     def values(self, roots: Sequence[Node], known: dict[Node, Any], stages: int) -> list[Any]:
         for node in ordered(roots, known):
@@ -107,25 +111,22 @@ class _Run:
                 return self._loaded(args[1], len(args) - 2) if args[0] else args[2:]
             case Op.STORE | Op.PREFETCH:
                 if args[0] and node.op is Op.STORE:
-                    self.pad[args[1]] = args[2:]
+                    self.pad.update(enumerate(args[2:], args[1] * self.line_words))
                 return None
         return meaning(node.op)(node.bits, (1 << node.bits) - 1, node.imm, *args)
 
     def _loaded(self, line: int, size: int) -> list[int]:
-        words: list[int] = []
-        while len(words) < size:
-            if line not in self.pad:
-                raise PuzzleError(UNWRITTEN)
-            words += self.pad[line]
-            line += 1
-        return words
+        try:
+            return [self.pad[line * self.line_words + k] for k in range(size)]
+        except KeyError:
+            raise PuzzleError(UNWRITTEN) from None
 
 
 def interpret(
     roots: Sequence[Node], inputs: Mapping[str, int], data: Sequence[int] = (), allowance: float = math.inf
 ) -> list[int]:
     """The roots' values for one lane, given each INPUT by name and the words that FETCH reads."""
-    return _Run(inputs, data, team_of(ordered(roots)), allowance).values(roots, {}, OUTSIDE_LOOPS)
+    return _Run(inputs, data, ordered(roots), allowance).values(roots, {}, OUTSIDE_LOOPS)
 
 
 def on_ints(

@@ -4,7 +4,7 @@ import hashlib
 from array import array
 from collections.abc import Sequence
 
-from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, having, ordered, team_of
+from powsmith.compiler.graph import JOB, LANE, STEP, Node, Op, having, line_words_of, ordered, team_of
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word
 
@@ -69,12 +69,11 @@ class Kernel:
 
     @property
     def line_words(self) -> int:
-        """The width of a scratchpad line, or of each member's share of it."""
-        return min((len(node.args) - 2 for node in having(self.nodes, Op.STORE, Op.LOAD)), default=0)
+        return line_words_of(self.nodes)
 
     @property
     def halved(self) -> bool:
-        """Whether a load takes two lines: see `Scratchpad.halved`."""
+        """Whether lines are moved in twos: see `Scratchpad.halved`."""
         return any(len(node.args) - 2 > self.line_words for node in having(self.nodes, Op.LOAD))
 
     @property
