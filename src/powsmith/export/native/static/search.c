@@ -1,7 +1,7 @@
 /* The search, on any back end: cut the range into launches, choose a kernel, and check what it finds.
  *
- * It keeps DEPTH launches in flight, of LAUNCH_NS each. After WARM_NS of work, the kernels race for TURNS turns
- * of TURN_NS. back-end.h supplies those constants, the type `device`, and these:
+ * It keeps DEPTH launches in flight, of LAUNCH_NS each. After WARM_NS of work, the kernels first race, for TURNS
+ * turns of TURN_NS. back-end.h supplies those constants, the type `device`, and these:
  *   device_of(options)                                  the device, or NULL
  *   load(device, kernel)                                the nonces that fill it, or 0 if it cannot run that
  *   is_rival(kernel, usual)                             whether it might be faster than the usual one
@@ -31,13 +31,16 @@
 /* What has been learnt about a device. Threads may overwrite each other here: every value is a true one. */
 typedef struct {
     _Atomic uint32_t lanes[KERNEL_COUNT]; /* 0 until a kernel is tried, and UNFIT if it then failed. */
+    _Atomic float pace[KERNEL_COUNT];     /* Nanoseconds for a hash in its best turn so far, or 0. */
     _Atomic uint32_t worked_us;
-    _Atomic int raced, fastest; /* The kernel's number plus one. */
+    _Atomic int races;
+    _Atomic int fastest; /* The kernel's number plus one. */
 } experience;
 
 #include "back-end.h"
 
 #define UNFIT UINT32_MAX
+#define RACES 3
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 typedef struct {
@@ -203,40 +206,41 @@ static uint32_t filling(uint64_t nonces, uint32_t lanes) {
     return (uint32_t)(nonces > lanes ? nonces - nonces % lanes : nonces);
 }
 
-/* Time the kernels in turns on an area of the real job. Each one's best turn counts: it was least disturbed. */
-static void race(search *s, int slot, area where) {
-    double pace[KERNEL_COUNT] = {0};
+/* Time the kernels in turns on an area of the real job. Each one's best turn counts: it was least disturbed.
+ * Gives 0 if the search was stopped meanwhile. */
+static int race(search *s, int slot, area where) {
+    _Atomic float *pace = s->device->experience.pace;
     int leader = s->kernel;
     for (int turn = 0; turn < TURNS; turn++) {
         for (int kernel = 0; kernel < KERNEL_COUNT; kernel++) {
-            if (stopped(s)) {
-                s->device->experience.raced = 0;
-                return;
-            }
+            if (stopped(s)) return 0;
             const uint32_t lanes = is_rival(kernel, s->kernel) ? lanes_of(s->device, slot, kernel) : 0;
             if (!lanes || (turn > 1 && pace[kernel] > 1.3 * pace[leader])) continue;
             area part = where;
             part.nonces = filling(where.nonces, lanes);
-            if (run_alone(s, slot, kernel, part)) return;
-            const double taken = (double)(now_ns() - s->launches[slot].began + 1) / part.nonces;
-            if (!turn || taken < pace[kernel]) pace[kernel] = taken;
+            if (run_alone(s, slot, kernel, part)) return 1;
+            const float taken = (float)(now_ns() - s->launches[slot].began + 1) / part.nonces / part.rows;
+            if (!pace[kernel] || taken < pace[kernel]) pace[kernel] = taken;
             if (pace[kernel] < pace[leader]) leader = kernel;
         }
     }
     s->device->experience.fastest = leader + 1;
+    return 1;
 }
 
-/* The best kernel differs from one machine to the next. A race is worth its time once there has been much work. */
+/* The best kernel differs from one machine to the next. A race is worth its time once there has been much work.
+ * Other programs can disturb the whole of one, so it is repeated after 16 and 256 times as much. */
 static void tune(search *s, int slot, uint64_t took) {
     experience *known = &s->device->experience;
     area where = s->launches[slot].area;
+    const int races = known->races;
     if (s->options.kernel) return;
-    if (!known->raced && known->worked_us < WARM_NS / 1000) {
+    if (races < RACES && known->worked_us < (uint32_t)(WARM_NS / 1000) << 4 * races) {
         known->worked_us = known->worked_us + (uint32_t)(least(took, WARM_NS) / 1000);
-    } else if (!known->raced && took >= TURN_NS / 2) {
-        known->raced = 1;
+    } else if (races < RACES && took >= TURN_NS / 2) {
+        known->races = races + 1;
         where.nonces = (uint32_t)least(where.nonces, (uint64_t)where.nonces * TURN_NS / took + 1);
-        race(s, slot, where);
+        if (!race(s, slot, where)) known->races = races;
     }
     if (known->fastest) s->kernel = known->fastest - 1;
 }
