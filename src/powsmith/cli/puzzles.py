@@ -94,6 +94,8 @@ def scan(
         raise ValueError(f"the nonces of {job.puzzle.name} end at {job.puzzle.nonces - 1}, not {stop - 1}")
 
     def line(solution: "Solution") -> str:
+        if version_mask is None and job.rows == 1 and not as_json:  # The usual case, which may have millions.
+            return str(solution.nonce)
         fields: dict[str, int | str] = {}
         if version_mask is not None:
             fields["version"] = version(data[0], mask, solution.row)

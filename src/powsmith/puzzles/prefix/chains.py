@@ -9,7 +9,7 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any, Self
 
 from powsmith.compiler import choices
@@ -156,7 +156,7 @@ class Sha(Chain):
         return sha256.padding(size, absorbed)
 
     def records(self, rest: bytes, absorbed: int) -> list[bytes]:
-        return cut(rest + bytes(self.padding(len(rest), absorbed)), self.block)
+        return cut(rest + _padding(self, len(rest), absorbed), self.block)
 
     def prepared(self, records: list[bytes]) -> bytes:
         if len(records) < MANY:
@@ -167,6 +167,12 @@ class Sha(Chain):
         # The schedule's Python form runs on arrays as it does on ints.
         columns = np.frombuffer(b"".join(records), ">u4").reshape(-1, 16).T.astype("<u4", order="C")
         return np.array(_schedule_ints(self)(*columns), "<u4").T.tobytes()
+
+
+@lru_cache(maxsize=64)
+def _padding(chain: Sha, size: int, absorbed: int) -> bytes:
+    """Tracing it takes longer than solving an easy challenge."""
+    return bytes(chain.padding(size, absorbed))
 
 
 @cache

@@ -183,7 +183,7 @@ class Prefix:
         if self.encoding == "decimal":
             ordered = counters(self._layout, self.nonces, expected, ascending)
         else:
-            ordered = [(self._whole, None)]
+            ordered = iter([(self._whole, None)])
         for counter, growing in ordered:
             numbers = overlap(self.nonces, numbers_of(self.encoding, counter.size))
             areas = map(counter.cover, runs(numbers, expected) if ascending else [numbers])

@@ -15,20 +15,18 @@ _BRIEF_RUN = 1 << 16  # Fewer hashes take little longer than it does to start th
 
 def counters(
     layout: Chained | Raw, nonces: range, expected: float, ascending: bool
-) -> list[tuple[Counter, Growing | None]]:
+) -> Iterator[tuple[Counter, Growing | None]]:
     """One for each length of decimal. Unless they must ascend, the quickest that is ample leads."""
-    sizes = range(len(str(nonces[0])), len(str(nonces[-1])) + 1)
-    ordered = {}
+    sizes = list(range(len(str(nonces[0])), len(str(nonces[-1])) + 1))
+    if not ascending and _count(nonces) > 10**BRIEF_DIGITS:
+        counts = {size: _count(overlap(nonces, numbers_of("decimal", size))) for size in sizes}
+        enough = min(_AMPLE * expected, max(counts.values()) / 10)
+        quickest = min((size for size in sizes if counts[size] >= enough), key=partial(_cost, layout))
+        sizes.remove(quickest)
+        yield Counter.quickest(quickest, layout.beyond(quickest)), None
     for size in sizes:
         growing = layout.growing(size)
-        ordered[size] = growing.counter(size) if growing else Counter.ascending(size), growing
-    if ascending or _count(nonces) <= 10**BRIEF_DIGITS:
-        return list(ordered.values())
-    counts = {size: _count(overlap(nonces, numbers_of("decimal", size))) for size in sizes}
-    enough = min(_AMPLE * expected, max(counts.values()) / 10)
-    size = min((size for size in sizes if counts[size] >= enough), key=partial(_cost, layout))
-    del ordered[size]
-    return [(Counter.quickest(size, layout.beyond(size)), None), *ordered.values()]
+        yield growing.counter(size) if growing else Counter.ascending(size), growing
 
 
 def _cost(layout: Chained | Raw, size: int) -> tuple[int, bool, int]:
