@@ -20,6 +20,7 @@ from powsmith.compiler.words import Word, u64
 from powsmith.hashes import blake2b, keccak, sha1, sha256, sha256_rounds, sha256_x86
 
 Read = Callable[[Word | int, int], Bytes]  # So many bytes of a prepared record, from this 32-bit word on.
+Check = Callable[[bytes], bytes]
 MANY = 1000  # Records for which Python takes about as long as something faster takes to load.
 
 
@@ -53,8 +54,11 @@ class Chain(ABC):
         """The whole hash, as `hashes` has it."""
 
     @abstractmethod
+    def check_after(self, prefix: bytes) -> Check:
+        """The same by a library, which shares no code with the kernels, as a function of what follows."""
+
     def digest(self, message: bytes) -> bytes:
-        """The same by a library, which shares no code with the kernels."""
+        return self.check_after(message)(b"")
 
     @abstractmethod
     def records(self, rest: bytes, absorbed: int) -> list[bytes]:
@@ -139,6 +143,17 @@ def absorb_ints(chain: Chain) -> Callable[..., list[int]]:
     return on_ints(lambda words: chain.absorb_flat(words[:size], words[size:]), count, chain.bits)
 
 
+def resumed(hasher: Any, *length: int) -> Check:
+    """Each check goes on from a copy of the hasher's state, so a long prefix is hashed only once."""
+
+    def check(rest: bytes) -> bytes:
+        copy = hasher.copy()
+        copy.update(rest)
+        return bytes(copy.digest(*length))
+
+    return check
+
+
 def cut(data: bytes, size: int) -> list[bytes]:
     return [data[start : start + size] for start in range(0, len(data), size)]
 
@@ -186,8 +201,8 @@ class Sha1(Sha):
     def traced(self, message: Bytes) -> Bytes:
         return sha1.sha1(message)
 
-    def digest(self, message: bytes) -> bytes:
-        return hashlib.sha1(message, usedforsecurity=False).digest()
+    def check_after(self, prefix: bytes) -> Check:
+        return resumed(hashlib.sha1(prefix, usedforsecurity=False))
 
     def schedule(self, block: list[Word]) -> list[Word]:
         return sha1.schedule(block)
@@ -205,8 +220,8 @@ class Sha256(Sha):
     def traced(self, message: Bytes) -> Bytes:
         return sha256.sha256(message)
 
-    def digest(self, message: bytes) -> bytes:
-        return hashlib.sha256(message).digest()
+    def check_after(self, prefix: bytes) -> Check:
+        return resumed(hashlib.sha256(prefix))
 
     def schedule(self, block: list[Word]) -> list[Word]:
         w = list(block)
@@ -242,8 +257,8 @@ class Blake2b(Chain):
     def traced(self, message: Bytes) -> Bytes:
         return blake2b.blake2b(message, self.digest_size)
 
-    def digest(self, message: bytes) -> bytes:
-        return hashlib.blake2b(message, digest_size=self.digest_size).digest()
+    def check_after(self, prefix: bytes) -> Check:
+        return resumed(hashlib.blake2b(prefix, digest_size=self.digest_size))
 
     def records(self, rest: bytes, absorbed: int) -> list[bytes]:
         blocks = cut(rest, self.block)
@@ -272,10 +287,11 @@ class Keccak(Chain):
     def traced(self, message: Bytes) -> Bytes:
         return keccak.keccak(message, self.block, self.padding, self.digest_size)
 
-    def digest(self, message: bytes) -> bytes:
+    def check_after(self, prefix: bytes) -> Check:
+        """This library cannot copy its state."""
         from Cryptodome.Hash.keccak import new
 
-        return new(data=message, digest_bytes=self.digest_size).digest()
+        return lambda rest: new(data=prefix, digest_bytes=self.digest_size).update(rest).digest()
 
     def records(self, rest: bytes, absorbed: int) -> list[bytes]:
         return cut(rest + keccak.pad(len(rest), self.block, self.padding), self.block)
@@ -294,5 +310,5 @@ def _mixed_in(state: list[Word], record: list[Word]) -> list[Word]:
 class Sha3(Keccak):
     padding = 0x06
 
-    def digest(self, message: bytes) -> bytes:
-        return hashlib.new(f"sha3_{8 * self.digest_size}", message).digest()
+    def check_after(self, prefix: bytes) -> Check:
+        return resumed(hashlib.new(f"sha3_{8 * self.digest_size}", prefix))

@@ -130,6 +130,9 @@ class Prefix:
     def _hash(self, message: bytes) -> bytes:
         return self._check(message) if self._check else self._without_nonce(message, 0).interpreted(0, 0)
 
+    def _with_prefix(self, rest: bytes) -> bytes:
+        return self._hash(self.prefix + rest)
+
     def _without_nonce(self, message: bytes, goal: Goal) -> Job:
         """A job that is never searched: it fits the goal to the digest, and lets the interpreter hash."""
         puzzle = Puzzle(
@@ -166,9 +169,11 @@ class Prefix:
     def _job(
         self, layout: Chained | Raw, counter: Counter, origin: int, goal: Goal, growing: Growing | None = None
     ) -> Job:
+        after_prefix = self._chain.check_after(self.prefix) if self._chain else self._with_prefix
+
         def check(row: int, nonce: int) -> bytes:
             # Not `digest`: a self-test also tries attempts that no part has, with leading zeros.
-            return self._hash(self.prefix + counter.encoded(counter.number(origin, row, nonce)) + self.suffix)
+            return after_prefix(counter.encoded(counter.number(origin, row, nonce)) + self.suffix)
 
         puzzle, data = layout.laid_out(counter, origin, growing)
         rows, _ = counter.rows_and_nonces

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import Word, select, u32
 from powsmith.hashes.blake3 import BLOCK, CHUNK, CHUNK_END, CHUNK_START, IV, PARENT, ROOT, blake3, compress
-from powsmith.puzzles.prefix.chains import Chain, Read, absorb_ints, cut
+from powsmith.puzzles.prefix.chains import Chain, Check, Read, absorb_ints, cut, resumed
 
 Array = Any  # Of NumPy, which is imported only for a message of several chunks.
 _BLOCKS, _BATCH = CHUNK // BLOCK, 2048
@@ -52,10 +52,10 @@ class Blake3(Chain):
     def traced(self, message: Bytes) -> Bytes:
         return blake3(message)[: self.digest_size]
 
-    def digest(self, message: bytes) -> bytes:
+    def check_after(self, prefix: bytes) -> Check:
         import blake3 as library
 
-        return bytes(library.blake3(message).digest(self.digest_size))
+        return resumed(library.blake3(prefix), self.digest_size)
 
     def records(self, rest: bytes, absorbed: int) -> list[bytes]:
         return [bytes(record) for record in _leaves(rest, absorbed)]
