@@ -1,7 +1,7 @@
 """`python -m benchmarks`: every feature through every interface, beside its peers.
 
 Each module here is one suite, with a function `run(device: str) -> Iterator[Figure]`. Its other public
-functions of that shape are its parts, which can be run alone.
+generators are its parts, which can be run alone.
 """
 
 from typing import NamedTuple

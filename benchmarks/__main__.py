@@ -7,6 +7,7 @@ and its fixed cost together.
 import argparse
 import contextlib
 import importlib
+import inspect
 import math
 import pkgutil
 import platform
@@ -26,8 +27,8 @@ def _parts(suite: str) -> dict[str, Callable[[str], Generator[Figure, None, None
     module = importlib.import_module(f"benchmarks.{suite}")
     return {
         suite if name == "run" else f"{suite}.{name}": function
-        for name, function in vars(module).items()
-        if name[0] != "_" and list(getattr(function, "__annotations__", ())) == ["device", "return"]
+        for name, function in inspect.getmembers(module, inspect.isgeneratorfunction)
+        if name[0] != "_" and function.__module__ == module.__name__
     }
 
 

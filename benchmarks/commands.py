@@ -104,9 +104,9 @@ def _scan(device, bits, count):
 def outputs(device: str) -> Iterator[Figure]:
     """Each should take what the library does, and the start of a command that prints one line."""
     ways = {
-        "nano work": (_roots, [(3, 1000), (3, 100_000), (12, 20_000), (16, 3000), (20, 300)]),
-        "salt --count": (_salts, [(4, 1000), (4, 30_000), (12, 5000), (16, 1000), (20, 200)]),
-        "scan": (_scan, [(1, 50_000), (1, 500_000), (6, 500_000), (12, 30_000), (18, 1000)]),
+        "nano work": (_roots, [(3, 1000), (3, 100_000), (12, 10_000), (16, 2000), (20, 200)]),
+        "salt --count": (_salts, [(4, 1000), (4, 30_000), (12, 5000), (16, 1000)]),
+        "scan": (_scan, [(1, 50_000), (1, 500_000), (6, 500_000), (12, 30_000), (18, 500)]),
     }
     for name, (way, cases) in ways.items():
         for bits, count in cases:
