@@ -73,7 +73,7 @@ class Kernel:
 
     @property
     def halved(self) -> bool:
-        """Whether lines are moved in twos: see `Scratchpad.halved`."""
+        """Whether a load takes two lines: see `Scratchpad.halved`."""
         return any(len(node.args) - 2 > self.line_words for node in having(self.nodes, Op.LOAD))
 
     @property

@@ -153,7 +153,7 @@ class _Lanes:
 def write_resumable_search(writer: Writer, kernel: Kernel) -> None:
     writer.line_words, writer.team, writer.max_rows = kernel.line_words, kernel.team, 1
     if kernel.halved and writer.together:
-        writer.interleave = 1  # Lines that are moved in twos then lie together.
+        writer.interleave = 1  # The two lines of a load then lie together.
     task = OpenTask(writer, kernel, u32(0))
     writer.bind(PAD_LINES, fetch(u32(Header.PAD_LINES)))
     groups = writer.word(writer.value(fetch(u32(Header.GROUPS))))

@@ -72,7 +72,7 @@ class Scratchpad:
     def halved(self) -> None:
         """Use the room of gap 2 for lines of half the size: as many as the job asks for, and one more.
 
-        A load or store may then span two of them. Only a hash that vouches for its lines may do this.
+        A load then takes a line and the next. Only a hash that vouches for its lines may do this.
         """
         self._halved = True
 
@@ -82,7 +82,7 @@ class Scratchpad:
 
         That is checked once, instead of every line at each step.
         """
-        last = select(count < 2, -1, count) if self._halved else (count - 1) // self._gap
+        last = select(count == 0, -1, count) if self._halved else (count - 1) // self._gap
         fits = last < given(PAD_LINES)
         self._vouched = True
         try:

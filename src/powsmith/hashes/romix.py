@@ -95,11 +95,10 @@ def _by_halves(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> lis
     half, team = len(block) // 2, pad.team
 
     def fill(i: Word, x: list[Word]) -> list[Word]:
-        """Two blocks at a time, so that a store is as long as a load."""
-        y = _block_mix(mix, x, team)
-        pad.store(i, x[:half], when=i == 0)
-        pad.store(2 * i + 1, _xor(x[:half], x[half:]) + _xor(y[:half], y[half:]))
-        return _block_mix(mix, y, team)
+        a, b = x[:half], x[half:]
+        pad.store(i, a, when=i == 0)
+        pad.store(i + 1, _xor(a, b))
+        return _block_mix(mix, x, team)
 
     def read(_: Word, x: list[Word]) -> list[Word]:
         j = _integerify(x, n, team)
@@ -113,5 +112,4 @@ def _by_halves(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> lis
         pad.prefetch(_integerify(x, n, team))
         return x
 
-    x = pad.sweep(lambda i, _: i < n >> 1, fill, block)
-    return pad.sweep(lambda i, _: i < n, read, x)
+    return pad.sweep(lambda i, _: i < n, read, pad.sweep(lambda i, _: i < n, fill, block))

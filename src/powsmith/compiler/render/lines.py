@@ -68,8 +68,8 @@ class GpuWriter(Writer):
 
     @abstractmethod
     def store_pieces(self, lines: Sequence[Value], piece: Value, quads: Sequence[Quad]) -> None:
-        """One quad of each line, or of the line after it if `piece` lies past its end."""
+        """One quad of each line."""
 
     @abstractmethod
     def load_pieces(self, lines: Sequence[Value], piece: Value) -> list[Quad]:
-        """Likewise."""
+        """One quad of each line, or of the line after it if `piece` lies past its end."""
