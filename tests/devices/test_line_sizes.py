@@ -1,10 +1,16 @@
 """A hash of a user's own may give the scratchpad lines of any size, and may ignore its team and gap."""
 
+import hashlib
+
 import pytest
 
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import u32
 from powsmith.errors import PuzzleError
+from powsmith.hashes.mixes import SALSA8
+from powsmith.hashes.pbkdf2 import Hash, pbkdf2
+from powsmith.hashes.romix import romix
+from powsmith.hashes.sha256 import sha256
 from powsmith.puzzles import Job, Puzzle
 from tests.devices.support import CPU, CUDA, NARROW_CPUS, OPENCL, WEBGPU, assert_healthy, engines_on
 
@@ -57,3 +63,30 @@ def test_a_line_of_any_size_is_exact_or_refused(target):
 def test_a_hash_that_ignores_the_gap_is_refused():
     with engines_on(CPU.values[0]) as engines, pytest.raises(PuzzleError, match=r"ignores pad\.gap"):
         engines(lookup_gap=2).scan(job(16, None), nonces=range(100)).wait()
+
+
+def test_a_hash_may_use_the_scratchpad_beside_romix():
+    """At gap 2, romix alone would halve the lines."""
+    block = hashlib.pbkdf2_hmac("sha256", b"password", b"salt", 1, 128)
+
+    def hash(attempt):
+        pad = attempt.pad
+
+        def keep(step, words):
+            pad.store(step + LINES // pad.gap - 1, words)
+            return [word & 0 for word in words]
+
+        def fetch(step, words):
+            return pad.load(step + LINES // pad.gap - 1, words)
+
+        words = [word ^ attempt.nonce for word in attempt.data.words(32, "little")]
+        words = romix(SALSA8, words, u32(LINES), pad)
+        for body in keep, fetch:
+            words = pad.sweep(lambda step, _: step < 1, body, words)
+        return pbkdf2(Hash(sha256, 64), Bytes(b"password"), Bytes.of(words, "little"), 32)
+
+    job = Job(Puzzle("beside", hash, data_size=128, order="big"), block, 2**256 - 1, pad_lines=LINES)
+    with engines_on(CPU.values[0]) as engines:
+        found = engines(lookup_gap=2).scan(job, nonces=range(40)).wait()
+    assert found[0].digest == hashlib.scrypt(b"password", salt=b"salt", n=LINES, r=1, p=1, dklen=32)
+    assert len({solution.digest for solution in found}) == 40

@@ -17,6 +17,7 @@ from powsmith.devices import cards, registry
 from powsmith.devices.webgpu.direct import DirectDevice, adapters
 from powsmith.engine import Engine, programs, tuner
 from powsmith.engine.areas import Area
+from powsmith.engine.pad_program import PadProgram
 from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
 from powsmith.kernels.plan import Limits
 from powsmith.kernels.recipe import Recipe
@@ -96,7 +97,7 @@ def load(device, puzzle, form=None):
 def load_pad(device, job, pad_lines):
     device.open()
     recipe = Recipe(job.puzzle, job.test.kind, device.target)
-    return programs.PadProgram(device, recipe, pad_lines, Limits(lookup_gap=1))
+    return PadProgram(device, recipe, pad_lines, Limits(lookup_gap=1))
 
 
 def most_nonces(program, puzzle):

@@ -126,7 +126,8 @@ def test_romix_gives_hashlib_s_scrypt(n, r, gap, team, machine):
     password = randbytes(n + r + gap)
 
     def mix(data):
-        words = romix.romix(mixes.SALSA8, data.words(32, "little"), u32(n), Scratchpad(gap, team))
+        pad = Scratchpad(gap, team, halves=(r, gap) == (1, 2))
+        words = romix.romix(mixes.SALSA8, data.words(32, "little"), u32(n), pad)
         return Bytes.of(words, "little")
 
     mixed = run(mix, hashlib.pbkdf2_hmac("sha256", password, b"salt", 1, 128 * r), machine)

@@ -73,7 +73,7 @@ class Kernel:
 
     @property
     def halved(self) -> bool:
-        """Whether a load takes two lines: see `Scratchpad.halved`."""
+        """Whether a load takes two lines: see `Scratchpad`."""
         return any(len(node.args) - 2 > self.line_words for node in having(self.nodes, Op.LOAD))
 
     @property

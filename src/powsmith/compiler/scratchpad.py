@@ -18,33 +18,31 @@ class Effort(NamedTuple):
     steps: float
     waits: float  # For a line from memory.
     in_step: bool  # Whether all lanes take the same number of steps.
-    halves: bool = False  # Whether it calls `Scratchpad.halved`.
+    halves: bool = False  # Whether it wants a scratchpad with `halves`.
 
 
 # Of a lookup gap, and of the number of lanes that run side by side.
 EffortModel = Callable[[int, int], Effort]
 
 
-def _usual_effort(gap: int, _lanes: int) -> Effort:
-    return Effort(1 + gap, 1, in_step=gap == 1)
-
-
 class Scratchpad:
     """Rows of 32-bit words. The device's memory plan sets `gap` and `team`; a hash must suit them.
 
     With a `gap`, there is room for only one in that many of the lines that the job asks for.
-    A hash that never reads `gap` is given none. One that does may set `effort`, which the plan weighs.
+    A hash that never reads `gap` is given none. One that does may set an `effort_model` for the plan.
     A `team` of two or four is an offer, which a hash takes by using the functions of `compiler.team`.
+    With `halves`, the room of gap 2 holds lines of half the size: as many as the job asks for, and one more.
+    A load then takes a line and the next.
     """
 
-    def __init__(self, gap: int = 1, team: int = 1) -> None:
-        self._gap, self.team = gap, team
-        self.heeds_gap = False
-        self.effort: EffortModel = _usual_effort
+    def __init__(self, gap: int = 1, team: int = 1, halves: bool = False) -> None:
+        self._gap, self.team, self.halves = gap, team, halves
+        self.heeds_gap = halves
+        self.effort_model: EffortModel | None = None
         self._effects: list[Node] | None = None
         self._numbers = count()
         self.line_words = 0
-        self._vouched = self._halved = False
+        self._vouched = self._has_checked_lines = False
 
     @property
     def gap(self) -> int:
@@ -69,12 +67,11 @@ class Scratchpad:
             raise PuzzleError("a sweep's `going` must return a comparison of words")
         return close_loop(Op.SWEEP, level, condition, state, results, effects)
 
-    def halved(self) -> None:
-        """Use the room of gap 2 for lines of half the size: as many as the job asks for, and one more.
-
-        A load then takes a line and the next. Only a hash that vouches for its lines may do this.
-        """
-        self._halved = True
+    def effort(self, gap: int, lanes: int) -> Effort:
+        """A model speaks only for the lines that its hash vouched for."""
+        if self.effort_model and not self._has_checked_lines:
+            return self.effort_model(gap, lanes)
+        return Effort(1 + gap, 1, in_step=gap == 1)
 
     @contextmanager
     def vouching(self, count: Word) -> Iterator[Word]:
@@ -82,7 +79,7 @@ class Scratchpad:
 
         That is checked once, instead of every line at each step.
         """
-        last = select(count == 0, -1, count) if self._halved else (count - 1) // self._gap
+        last = select(count == 0, -1, count) if self.halves else (count - 1) // self._gap
         fits = last < given(PAD_LINES)
         self._vouched = True
         try:
@@ -108,12 +105,13 @@ class Scratchpad:
             raise PuzzleError("the scratchpad can be used only inside its sweep()")
         if self._gap > 1 and not self.heeds_gap:  # Its lines would lie past the end of the memory.
             raise PuzzleError("the hash ignores pad.gap: keep one line in that many, or set lookup_gap=1")
-        if op is not Op.PREFETCH and not self._halved:
+        if op is not Op.PREFETCH and not self.halves:
             self.line_words = self.line_words or len(words)
             if not words or len(words) != self.line_words:
                 raise PuzzleError("a scratchpad's lines must all be of one size, a multiple of 16 words")
         when = u32(0) == 0 if when is None else when
         if op is not Op.PREFETCH and not self._vouched:
+            self._has_checked_lines = True
             inside = line < given(PAD_LINES)
             line = checked(select(inside, line, 0), inside | ~when, Fault.LINE)
         args = (when, line, *words)

@@ -16,7 +16,8 @@ from powsmith.devices import Device
 from powsmith.engine.checker import Checker
 from powsmith.engine.lifetime import in_background
 from powsmith.engine.pacer import Pacer
-from powsmith.engine.programs import PadProgram, Program, Uncompilable, build
+from powsmith.engine.pad_program import PadProgram
+from powsmith.engine.programs import SPARE_ITERATIONS, Program, Uncompilable, build
 from powsmith.engine.reference import require_pad_lines
 from powsmith.engine.scheduler import Scheduler
 from powsmith.engine.search import Key, Search, SelfTest
@@ -246,7 +247,7 @@ class Loader:
             return self.device.models(0)[0].team
 
     def allows(self, cost: Cost) -> bool:
-        return not self.device.iterations or cost.iterations + 16 <= self.device.iterations
+        return not self.device.iterations or cost.iterations + SPARE_ITERATIONS <= self.device.iterations
 
     def require_iterations(self, cost: Cost) -> None:
         if not self.allows(cost):

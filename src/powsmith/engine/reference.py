@@ -9,7 +9,8 @@ from powsmith.compiler.graph import Fault
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.targets import Form
 from powsmith.engine.areas import Area
-from powsmith.engine.programs import PadProgram, Program, Uncompilable, build
+from powsmith.engine.pad_program import PadProgram
+from powsmith.engine.programs import Program, Uncompilable, build
 from powsmith.errors import DeviceError, PuzzleError
 from powsmith.kernels.plan import Limits
 from powsmith.kernels.recipe import Recipe

@@ -145,7 +145,8 @@ class Race:
         rates = [0.0] * len(entrants)
         for _ in range(_HEATS):
             for number, entrant in enumerate(entrants):
-                if not rates[number] or rates[number] > 0.9 * max(rates):
+                # The first heat of all may meet a card that has lowered its clocks while it was idle.
+                if number == 0 or not rates[number] or rates[number] > 0.9 * max(rates):
                     rates[number] = max(rates[number], self._heat(*entrant))
         return rates
 

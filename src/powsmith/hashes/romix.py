@@ -27,14 +27,11 @@ def _xor(a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
 
 def romix(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> list[Word]:
     """Throughout, each 64 bytes stand as the mix's square, and are spread over the lane's team."""
-    pad.effort = partial(_effort, len(block) // 16)
-    halves = pad.effort(pad.gap, 1).halves
-    if halves:
-        pad.halved()
+    pad.effort_model = partial(_effort, len(block) // 16)
     places = [start + place for start in range(0, len(block), 16) for place in mix.layout]
     own = spread([block[place] for place in places], pad.team)
     with pad.vouching(n) as lines:
-        mixed = (_by_halves if halves else _by_lines)(mix, own, lines, pad)
+        mixed = (_by_halves if pad.halves else _by_lines)(mix, own, lines, pad)
     by_place = dict(zip(places, gather(mixed, pad.team), strict=True))
     return [by_place[place] for place in range(len(block))]
 

@@ -8,6 +8,7 @@ processor to itself.
 import logging
 from collections.abc import Sequence
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 from powsmith.compiler.scratchpad import Scratchpad
@@ -46,7 +47,7 @@ class DeviceModel(NamedTuple):
 
     def buffer_lanes(self, lane_bytes: int) -> int:
         lanes = self.buffer_bytes // lane_bytes
-        return lanes - lanes % self.unit or lanes
+        return lanes if lanes < self.unit else lanes - lanes % self.unit
 
 
 class Plan(NamedTuple):
@@ -54,11 +55,12 @@ class Plan(NamedTuple):
     lanes: int
     gap: int
     lane_bytes: int
+    halves: bool
 
     @property
     def warps(self) -> int:
         """The units of lanes that each processor has, at most."""
-        return -(-self.lanes // self.model.busy)
+        return ceil(self.lanes / self.model.busy)
 
     @property
     def buffer_lanes(self) -> int:
@@ -72,11 +74,10 @@ class Plan(NamedTuple):
     def shaped(self, form: Form) -> Form:
         model, buffers = self.model, len(self.buffer_sizes)
         each_processor = self.warps * model.unit * self.lane_bytes
-        waiting = form.machine.rotate_add and model.team > 1 and self.lanes <= model.busy
         return form._replace(
-            machine=form.machine._replace(short_chains=waiting),
             gap=self.gap,
             team=model.team,
+            halves=self.halves,
             streaming=each_processor > model.cache_bytes,
             buffers=buffers,
             buffer_lanes=self.buffer_lanes if buffers > 1 else 0,
@@ -94,7 +95,7 @@ class Demand(NamedTuple):
         """The number of lines that a lane holds, and their size."""
         if self.pad.effort(gap, 1).halves:
             return self.lines + 1, self.line_bytes // 2
-        return -(-self.lines // gap), self.line_bytes
+        return ceil(self.lines / gap), self.line_bytes
 
     def steps(self, plan: Plan) -> float:
         """The time that a lane takes for each line. Three things bound it, and none sharply."""
@@ -117,7 +118,8 @@ def _fitted(model: DeviceModel, demand: Demand, gap: int, budget: int) -> Plan:
     in_buffers = model.buffers * model.buffer_lanes(lane_bytes)
     lanes = min(budget // lane_bytes, (_MAX_LINES - 1) // (lines * model.team), model.most, in_buffers)
     # Past `busy`, all would wait for the processors that have more.
-    return Plan(model, lanes - lanes % (model.busy if lanes > model.busy else model.unit), gap, lane_bytes)
+    lanes -= lanes % (model.busy if lanes > model.busy else model.unit)
+    return Plan(model, lanes, gap, lane_bytes, halves=line_bytes < demand.line_bytes)
 
 
 def _merit(demand: Demand, limits: Limits, plan: Plan) -> float:

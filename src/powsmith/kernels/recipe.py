@@ -22,10 +22,10 @@ class Recipe:
 
     def kernel(self, form: Form = Form(), special: bool = False) -> Kernel:  # noqa: B008
         """The traced hash. A `special` one may use the target's special instructions."""
-        key = (form.gap, form.team, form.roll, form.sliced, special)
+        key = (form.gap, form.team, form.halves, form.roll, form.sliced, special)
         if key not in self._traced:
             choices = Choices(self.target.features if special else frozenset(), form.roll)
-            self.pad = Scratchpad(form.gap, form.team)
+            self.pad = Scratchpad(form.gap, form.team, form.halves)
             self._traced[key] = self.puzzle.trace(self.kind, self.pad, choices, form.sliced)
         return self._traced[key]
 

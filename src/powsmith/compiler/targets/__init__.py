@@ -21,6 +21,7 @@ class Form(NamedTuple):
     # The rest comes from the memory plan.
     gap: int = 1
     team: int = 1
+    halves: bool = False
     streaming: bool = False  # Scratchpad lines are written past the caches.
     buffers: int = 1  # That the scratchpad is split over.
     buffer_lanes: int = 0  # In each of them, if there are several.

@@ -36,7 +36,8 @@ class PtxTarget(Target):
         """Warps that the registers cannot hold run in further waves, which should be equally full."""
         wide = kernel.team == 1 and any(node.bits == 64 for node in kernel.nodes)
         waves = ceil(warps / (_WIDE_WARPS if wide else _MOST_WARPS))
-        return form._replace(threads=ceil(warps / waves) * _SCHEDULERS * _WARP)
+        machine = form.machine._replace(short_chains=kernel.team > 1 and warps == 1)
+        return form._replace(machine=machine, threads=ceil(warps / waves) * _SCHEDULERS * _WARP)
 
     def variations(self, kernel: Kernel, best: Form) -> list[Form]:
         if best.sliced:
