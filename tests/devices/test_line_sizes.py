@@ -5,6 +5,7 @@ import hashlib
 import pytest
 
 from powsmith.compiler.message import Bytes
+from powsmith.compiler.team import gather, spread
 from powsmith.compiler.words import u32
 from powsmith.errors import PuzzleError
 from powsmith.hashes.mixes import SALSA8
@@ -80,10 +81,10 @@ def test_a_hash_may_use_the_scratchpad_beside_romix():
             return pad.load(step + LINES // pad.gap - 1, words)
 
         words = [word ^ attempt.nonce for word in attempt.data.words(32, "little")]
-        words = romix(SALSA8, words, u32(LINES), pad)
+        words = spread(romix(SALSA8, words, u32(LINES), pad), pad.team)
         for body in keep, fetch:
             words = pad.sweep(lambda step, _: step < 1, body, words)
-        return pbkdf2(Hash(sha256, 64), Bytes(b"password"), Bytes.of(words, "little"), 32)
+        return pbkdf2(Hash(sha256, 64), Bytes(b"password"), Bytes.of(gather(words, pad.team), "little"), 32)
 
     job = Job(Puzzle("beside", hash, data_size=128, order="big"), block, 2**256 - 1, pad_lines=LINES)
     with engines_on(CPU.values[0]) as engines:
