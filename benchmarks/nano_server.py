@@ -20,6 +20,7 @@ from benchmarks._timing import WORK_BITS, mean, needed, one_thread, plain_rate, 
 from powsmith.nano.server import store
 from tests.nano.facts import IMPOSSIBLE, ROOT_A, TRIVIAL
 from tests.nano.serving import Server, post_bytes, serving, unfinished_headers
+from tests.support import wait_until
 
 _RECEIVE_BITS = 23
 
@@ -174,14 +175,14 @@ def _stalling(server: Server) -> Figure:
 
 def _fill_store(folder: str, count: int) -> None:
     """Precache trivial work, which is stored like any other."""
-    with serving("--state-dir", folder) as server:
+    with _serving("cpu", "--state-dir", folder) as server:
         for _ in range(count // 500):
             server.call(
                 "work_precache", hashes=[os.urandom(32).hex() for _ in range(500)], difficulty=TRIVIAL
             )
-    with contextlib.closing(sqlite3.connect(Path(folder, store.FILE))) as stored:
-        if stored.execute("SELECT count(*) FROM results").fetchone() != (count,):
-            raise RuntimeError("the store was not filled")
+            server.await_searches(0)
+        with contextlib.closing(sqlite3.connect(Path(folder, store.FILE))) as stored:
+            wait_until(lambda: stored.execute("SELECT count(*) FROM results").fetchone() == (count,))
 
 
 def endurance(device: str) -> Iterator[Figure]:
