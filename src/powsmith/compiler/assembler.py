@@ -16,6 +16,8 @@ from powsmith.compiler.llvm_lock import LLVM_BUSY
 _MOST_LINES = (
     40_000  # That are compiled in this process. They take about a second, and a child's start 0.1 s.
 )
+# Strength reduction takes a scalar hash for a loop's arithmetic: 25 SHA-256s in a row cost it minutes.
+_MOST_SCALAR_ADDS = 2000
 _WITHOUT = {
     "native": (),
     "avx2+sha": ("avx512", "avx10", "evex", "amx"),
@@ -132,6 +134,11 @@ def _serve() -> None:
     pickle.dump(_compile(*arguments), sys.stdout.buffer)
 
 
+def _switch(scheduler: bool, strength_reduction: bool) -> None:
+    llvm.set_option("powsmith", f"-enable-misched={int(scheduler)}")
+    llvm.set_option("powsmith", f"-disable-lsr={int(not strength_reduction)}")
+
+
 def _compile(text: str, processor: Processor, keep_order: bool, assembly: bool = False) -> bytes:
     """No pass runs before code generation: LLVM's own regrouping would undo ours."""
     machine = target_machine(processor, assembly)
@@ -140,11 +147,11 @@ def _compile(text: str, processor: Processor, keep_order: bool, assembly: bool =
     module = llvm.parse_assembly(text + room, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    # Its scheduler would undo our interleaving. The switch is the whole process's, so it is put back.
-    llvm.set_option("powsmith", f"-enable-misched={int(not keep_order)}")
+    # Its scheduler would undo our interleaving. The switches are the whole process's, so they are put back.
+    _switch(scheduler=not keep_order, strength_reduction=text.count("= add i") <= _MOST_SCALAR_ADDS)
     try:
         code: bytes = machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
     finally:
-        llvm.set_option("powsmith", "-enable-misched=1")
+        _switch(scheduler=True, strength_reduction=True)
     module.close()
     return code
