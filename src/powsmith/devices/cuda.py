@@ -19,7 +19,8 @@ from powsmith.text import show_size
 
 _ARGUMENT_TYPES = (*[ctypes.c_uint64] * 4, ctypes.c_uint32)
 _RESERVE = 512 << 20  # Left for the display, the driver and the lanes' state.
-_NAP, _PATIENCE = 2e-5, 0.1  # Seconds, for a launch that its caller waits for.
+_NAP = 2e-5  # Seconds between looks at a launch that somebody is waiting for.
+_CALLER_NAPS, _WORKER_NAPS = 0.1, 0.004  # For so many seconds: a caller then gives up, and a worker sleeps.
 
 
 def _call(function: Callable[..., Any], *arguments: object) -> Any:
@@ -73,6 +74,14 @@ class _Slot:
         _call(driver.cuStreamQuery, self.stream)
         return False
 
+    def ends_by(self, deadline: float) -> bool:
+        """It naps, since a thread that sleeps for a millisecond wakes slowly."""
+        while self.busy():
+            if time.perf_counter() > deadline:
+                return False
+            time.sleep(_NAP)
+        return True
+
     def close(self) -> None:
         driver.cuMemFree(self.device)
         driver.cuMemFreeHost(self.host)
@@ -97,6 +106,7 @@ class CudaDevice(Device):
         self._context: Any = None
         self._control: _Slot | None = None  # Where stop flags are copied from.
         self._free_slots: list[_Slot] = []
+        self._busy_slots: set[_Slot] = set()
         self._stopping = threading.Lock()
         self._callers: _Slot | None = None  # For `run_here`.
         self.borrowed = threading.Lock()  # Held while a caller's thread launches, and to close what it uses.
@@ -139,10 +149,7 @@ class CudaDevice(Device):
         self.call(driver.cuMemFree, buffer)
 
     def run_here(self, grid: _Grid, tasks: bytearray, results: bytearray) -> bool:
-        """Needs `borrowed`. Naps, since a thread that sleeps for a millisecond wakes slowly.
-
-        A launch that outlasts the patience, or that Ctrl-C leaves behind, keeps the slot until it ends.
-        """
+        """Needs `borrowed`. A launch that is given up, or left by Ctrl-C, keeps the slot until it ends."""
         if not (slot := self._callers) or len(tasks) + len(results) > slot.size:
             return False
         driver.cuCtxPushCurrent(self._context)  # The caller may use CUDA too.
@@ -150,11 +157,8 @@ class CudaDevice(Device):
             if slot.busy():
                 return False
             slot.start(grid, tasks, results)
-            deadline = time.perf_counter() + _PATIENCE
-            while slot.busy():
-                if time.perf_counter() > deadline:
-                    return False
-                time.sleep(_NAP)
+            if not slot.ends_by(time.perf_counter() + _CALLER_NAPS):
+                return False
         finally:
             driver.cuCtxPopCurrent()
         results[:] = slot.view[: len(results)]
@@ -170,16 +174,23 @@ class CudaDevice(Device):
         _call(driver.cuEventRecord, slot.event, slot.stream)
         running, stopped, control = True, False, self._control
         assert control
+        # A plain launch on an idle card may be a short search. A long one always has a launch ahead.
+        naps = not self._busy_slots and not any(grid.memory)
+        deadline = time.perf_counter() + _WORKER_NAPS
+        self._busy_slots.add(slot)
 
         def wait() -> None:
             nonlocal running
             try:
-                _call(driver.cuEventSynchronize, slot.event)
+                _call(driver.cuCtxSetCurrent, self._context)
+                if not (naps and slot.ends_by(deadline)):
+                    _call(driver.cuEventSynchronize, slot.event)
             finally:
+                self._busy_slots.discard(slot)
                 with self._stopping:
                     running = False
             if stopped:  # The flag must have landed before the slot is used again.
-                self.call(driver.cuStreamSynchronize, control.stream)
+                _call(driver.cuStreamSynchronize, control.stream)
             results[:] = slot.view[: len(results)]
             self._free_slots.append(slot)
 
