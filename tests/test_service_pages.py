@@ -1,19 +1,16 @@
-"""The pages on Nano, mining and Webcash: each example runs on loopback, and nothing public is left out."""
+"""The pages on Nano, mining and Webcash: each example runs on loopback."""
 
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 import tomllib
 
 import bech32m
-import pytest
 
-from powsmith import mining, nano
-from tests.cli.test_habits import COMMANDS
 from tests.devices.oracles import scrypt_jane
+from tests.manual import block, blocks, console, shell, text
 from tests.mining import oracle
 from tests.mining.nodes import BitcoinNode, YacoinNode
 from tests.mining.pool import Pool
@@ -21,24 +18,11 @@ from tests.mining.running import ADDRESS, SCRIPT
 from tests.nano.facts import ROOT_A, ROOT_B, solves
 from tests.nano.pasted import BLOCK_INFO
 from tests.nano.serving import serving
-from tests.support import POWSMITH, ROOT, free_port, program, run
-from tests.test_manual import blocks
+from tests.support import free_port, program
 from tests.webcash import support as wallets
 from tests.webcash.server import Server
 
 DEV_SEND = "ffc0000000000000"  # A real send would take seconds, so the examples run on the dev network.
-PAGES = {
-    ("nano", "work"): "nano.md",
-    ("nano", "validate"): "nano.md",
-    ("nano", "serve"): "nano-server.md",
-    ("mine",): "mining.md",
-    ("genesis",): "test-networks.md",
-    **{command: "webcash.md" for command in COMMANDS if command[0] == "webcash"},
-}
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text("utf-8")
 
 
 def replaced(example, replacements):
@@ -50,44 +34,15 @@ def replaced(example, replacements):
     return example
 
 
-def shell(line, folder, *more):
-    """Run a line of an example in `folder`, which is also the home. `powsmith` gets `more` arguments."""
-    command = f'powsmith() {{ {shlex.join(POWSMITH)} "$@" {shlex.join(map(str, more))}; }}\n{line}'
-    environment = os.environ | {"HOME": str(folder), "no_proxy": "*"}
-    finished = subprocess.run(
-        [program("bash"), "-c", command], cwd=folder, env=environment, capture_output=True, timeout=120
-    )
-    assert finished.returncode == 0, finished.stderr
-    return finished.stdout.decode()
-
-
-def console(name):
-    """Each command of the page's session, with what it prints."""
-    [session] = blocks(f"docs/{name}", "console")
-    return re.findall(r"\$ (.*)\n([^$]*)", session)
-
-
 def write_cookie(path, node):
     path.parent.mkdir(parents=True)
     path.write_text(node.login)
 
 
-@pytest.mark.parametrize("command", PAGES, ids=" ".join)
-def test_every_option_is_on_its_page(command):
-    options = {name for each in COMMANDS[command].params for name in (*each.opts, *each.secondary_opts)}
-    documented = set(re.findall(r"`(--?[\w-]+)", page(PAGES[command])))
-    assert {name for name in options if name.startswith("-")} <= documented
-
-
-@pytest.mark.parametrize(("package", "name"), [(nano, "nano.md"), (mining, "test-networks.md")])
-def test_every_public_name_is_on_its_page(package, name):
-    assert set(package.__all__) <= set(re.findall(r"(?:`|import )(\w+)", page(name)))
-
-
 def test_the_nano_commands(tmp_path):
     (tmp_path / "roots.txt").write_text(f"{ROOT_A}\n{ROOT_B}\n")
     (tmp_path / "block_info.json").write_text(json.dumps(BLOCK_INFO, indent=4))
-    (work, shown_work), (validate, verdict), (many, _), (validate_block, _) = console("nano.md")
+    (work, shown_work), (validate, verdict), (many, _), (validate_block, _) = console("docs/nano.md")
     assert solves(ROOT_B, shown_work.strip(), "fffffff800000000")
     assert solves(ROOT_B, shell(work, tmp_path, "--network", "dev").strip(), DEV_SEND)
     assert shell(validate, tmp_path) == shell(validate_block, tmp_path) == verdict
@@ -97,25 +52,25 @@ def test_the_nano_commands(tmp_path):
 
 
 def test_the_nano_library():
-    [example] = blocks("docs/nano.md", "python")
+    example = block("docs/nano.md", "python")
     on_dev = "from powsmith.nano import NETWORKS; NETWORKS['nano'] = NETWORKS['nano-dev']\n"
     subprocess.run([sys.executable, "-c", on_dev + example], check=True, timeout=120)
 
 
 def test_the_work_servers_first_request_and_metrics(tmp_path):
-    _, (request, shown) = console("nano-server.md")
+    _, (request, shown) = console("docs/nano-server.md")
     program("curl")
     with serving("--network", "dev") as server:
         reply = json.loads(shell(request.replace("localhost:7076", server.url), tmp_path))
         metrics = server.request("GET", "/metrics")[2].decode()
     assert solves(ROOT_B, reply["work"], DEV_SEND) and list(reply) == list(json.loads(shown))
     for name in re.findall(r"# TYPE (powsmith_\w+)", metrics):
-        assert f"`{name.removesuffix('_created')}" in page("nano-server.md") + page("monitoring.md")
+        assert f"`{name.removesuffix('_created')}" in text("docs/nano-server.md") + text("docs/monitoring.md")
 
 
 def test_the_work_servers_file_and_the_nodes(tmp_path):
     port = free_port()
-    ours, nodes = (text.replace("7077", str(port)) for text in blocks("docs/nano-server.md", "toml"))
+    ours, nodes = (file.replace("7077", str(port)) for file in blocks("docs/nano-server.md", "toml"))
     (tmp_path / "server.toml").write_text(ours)
     (tmp_path / "token").write_text("secret\n")
     with serving("--config", tmp_path / "server.toml", listen=(), devices=()) as server:
@@ -125,7 +80,7 @@ def test_the_work_servers_file_and_the_nodes(tmp_path):
 
 
 def test_the_systemd_units_command(tmp_path):
-    [unit] = blocks("docs/nano-server.md", "ini")
+    unit = block("docs/nano-server.md", "ini")
     unit = unit.replace("7077", "0").replace("%S", str(tmp_path)).replace("%C", str(tmp_path / "cache"))
     keys = dict(re.findall(r"^(\w+)=(.*)", unit, re.MULTILINE))
     _, group, command, *options = keys["ExecStart"].split()
@@ -136,7 +91,7 @@ def test_the_systemd_units_command(tmp_path):
 
 
 def test_the_containers_command_and_health_check(tmp_path):
-    [image] = blocks("docs/nano-server.md", "dockerfile")
+    image = block("docs/nano-server.md", "dockerfile")
     image = image.replace("0.0.0.0", "127.0.0.1").replace("7076", str(free_port()))
     keys = dict(re.findall(r"^(\w+) (.*)", image.replace("/data", str(tmp_path)), re.MULTILINE))
     assert json.loads(keys["ENTRYPOINT"]) == ["powsmith", "nano", "serve"]
@@ -147,7 +102,7 @@ def test_the_containers_command_and_health_check(tmp_path):
 
 
 def test_mining_for_a_pool_by_flags_and_by_the_file(tmp_path):
-    [commands], [file] = blocks("docs/mining.md", "sh"), blocks("docs/mining.md", "toml")
+    commands, file = block("docs/mining.md", "sh"), block("docs/mining.md", "toml")
     with Pool(hashes_per_share=2**16) as pool:
         urls = dict.fromkeys(re.findall(r"stratum\+\w+://[\w.:]+", commands + file), pool.url)
         (tmp_path / "mine.toml").write_text(replaced(file, urls))
@@ -161,7 +116,7 @@ def test_mining_for_a_pool_by_flags_and_by_the_file(tmp_path):
 
 
 def test_mining_for_a_litecoin_node(tmp_path):
-    [commands] = blocks("docs/mining.md", "sh")
+    commands = block("docs/mining.md", "sh")
     with BitcoinNode() as node:
         node.proof = oracle.scrypt
         write_cookie(tmp_path / ".litecoin/regtest/.cookie", node)
@@ -171,7 +126,7 @@ def test_mining_for_a_litecoin_node(tmp_path):
 
 
 def test_mining_for_a_yacoin_node(tmp_path):
-    [commands] = blocks("docs/mining.md", "sh")
+    commands = block("docs/mining.md", "sh")
     with YacoinNode(lambda header, nfactor: scrypt_jane(header, 2 << nfactor)) as node:
         node.login = "RPCUSER:RPCPASS"
         line = replaced(commands.splitlines()[2], {"http://127.0.0.1:7687": node.bare_url})
@@ -179,23 +134,17 @@ def test_mining_for_a_yacoin_node(tmp_path):
     assert len(node.blocks) == 1
 
 
-def test_a_genesis_block():
-    [(command, shown)], [example] = console("test-networks.md"), blocks("docs/test-networks.md", "python")
-    assert run(*shlex.split(command)[1:]).stdout == shown
-    exec(example, {})
-
-
 def test_blocks_on_demand(tmp_path, capsys):
-    [command], [example] = blocks("docs/test-networks.md", "sh"), blocks("docs/test-networks.md", "py")
+    command, example = block("docs/test-networks.md", "sh"), block("docs/test-networks.md", "py")
     with BitcoinNode() as node:
         write_cookie(tmp_path / ".bitcoin/regtest/.cookie", node)
         ours = {"http://127.0.0.1:18443": node.bare_url, "http://user:pass@127.0.0.1:18443": node.url}
         ours["ADDRESS"] = ADDRESS
         *found, summary = map(json.loads, shell(replaced(command, ours), tmp_path).splitlines())
-        assert [block["hash"] for block in found] == node.chain[1:] and summary["blocks"] == 101
+        assert [each["hash"] for each in found] == node.chain[1:] and summary["blocks"] == 101
         exec(replaced(example, ours), {})
     assert capsys.readouterr().out == f"202 {node.chain[-1]}\n"
-    assert {*found[0], *summary} <= set(re.findall(r"`(\w+)`", page("test-networks.md")))
+    assert {*found[0], *summary} <= set(re.findall(r"`(\w+)`", text("docs/test-networks.md")))
 
 
 def test_the_webcash_commands(tmp_path):

@@ -1,4 +1,4 @@
-"""The examples and the manual's code, run as a user runs them and judged by the real counterparts."""
+"""The examples, run as a user runs them and judged by the real counterparts."""
 
 import hashlib
 import json
@@ -10,7 +10,6 @@ import pytest
 from nostr_sdk import UnsignedEvent
 
 from examples import md5, nostr
-from powsmith import api
 from powsmith.api import SALSA8, Bytes, Hash, Job, Puzzle, pbkdf2, romix, scan, sha256, u32
 from tests.support import ROOT, program
 
@@ -117,17 +116,3 @@ def test_a_memory_hard_puzzle_needs_only_the_public_names():
     job = Job(puzzle, b"salt", puzzle.zero_bits(2), check, pad_lines=16)
     found = scan(job, nonces=range(300), device="cpu", threads=1)
     assert [s.nonce for s in found] == [n for n in range(300) if zero_bits(check(0, n)) >= 2]
-
-
-@pytest.mark.parametrize("page", ["docs/puzzles.md", "docs/prefix.md"])
-def test_the_manual_runs(page):
-    """Its blocks form one program, and assert their own results."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert any("assert " in block for block in blocks)
-    finished = python("-c", "\n".join(blocks))
-    assert (finished.returncode, finished.stderr) == (0, "")
-
-
-def test_the_manual_has_every_public_name():
-    code = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/puzzles.md").read_text("utf-8")))
-    assert set(api.__all__) <= set(re.findall(r"\w+", code))

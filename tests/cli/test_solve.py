@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import json
-import re
 
 import pytest
 
@@ -62,11 +61,6 @@ def test_hex_and_files_give_the_same_bytes(command, tmp_path):
     ):
         done = command("solve", *given, "--bits", 8, "--lowest", *CPU)
         assert done.stdout == f"{lowest(lambda text: text.startswith('00'))}\n"
-
-
-def test_the_manuals_command(command):
-    [(line, shown)] = re.findall(r"\$ powsmith (.*)\n(.*\n)", (ROOT / "docs/prefix.md").read_text("utf-8"))
-    assert command(*line.split(), *CPU).stdout == shown
 
 
 def test_a_hash_of_the_users(command):

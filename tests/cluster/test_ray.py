@@ -20,12 +20,12 @@ from powsmith.engine.measure import rates
 from powsmith.engine.programs import Program
 from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import algorithms, nano, webcash
+from tests import manual
 from tests.cluster import loopback
 from tests.devices.support import assert_healthy
 from tests.nano.facts import EASY, ROOT_A, solves
 from tests.nano.serving import serving
 from tests.support import POWSMITH, run, wait_until
-from tests.test_manual import blocks
 
 ROOT = bytes(range(32))
 
@@ -210,7 +210,7 @@ def test_the_command_scans_and_gives_its_workers_back(cluster):
 
 def test_the_manuals_commands(cluster):
     """The fixture stands in for `ray start` and sets RAY_ADDRESS."""
-    [example] = blocks("docs/cluster.md", "sh")
+    example = manual.block("docs/cluster.md", "sh")
     bench, serve = (line.split()[1:] for line in example.splitlines() if line.startswith("powsmith "))
     finished = run(*bench, "--seconds", 0.3)
     assert (finished.returncode, "H/s" in finished.stdout) == (0, True)

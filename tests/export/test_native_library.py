@@ -7,9 +7,10 @@ from base64 import b64encode
 import pytest
 
 from powsmith import api, nano
+from tests import manual
 from tests.export import lantern, native
 from tests.export.native import AREAS, DATA, HERE, Built, Call, checked, discover, fake_cuda, lantern_call
-from tests.support import ROOT, program, run
+from tests.support import program, run
 
 pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="these build on Linux")
 EASY = b"\x0f" + b"\xff" * 12
@@ -183,11 +184,11 @@ def project(tmp_path_factory):
     ],
 )
 def test_the_manuals_programs(project, language, source, compiler, package):
-    manual = (ROOT / "docs/export.md").read_text("utf-8")
     program(compiler, package)
     (project / "wallet").unlink(missing_ok=True)
-    (project / source).write_text(re.search(rf"```{language}\n(.*?)```", manual, re.DOTALL)[1])
-    checked("sh", "-c", re.search(rf"\b{compiler} .*{re.escape(source)}.*", manual)[0], cwd=project)
+    (project / source).write_text(manual.block("docs/export.md", language))
+    build = re.search(rf"\b{compiler} .*{re.escape(source)}.*", manual.text("docs/export.md"))[0]
+    checked("sh", "-c", build, cwd=project)
     assert nano.validate("01" + "00" * 31, checked(project / "wallet").strip(), "receive")
 
 

@@ -7,13 +7,12 @@ import sys
 import pytest
 
 from powsmith import salts
+from tests import manual
 from tests.salts.foundry import Tools, anvil
 from tests.salts.oracle import CODE, CREATEX, DEPLOYER, ME
-from tests.support import ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the manual's commands are for a POSIX shell")
 
-MANUAL = (ROOT / "docs/salts.md").read_text("utf-8")
 CHAIN_ID = 31337
 CREATEX_SIGNER = "0xeD456e05CaAb11d66C4c797dD6c1D6f9A7F352b5"
 CONTRACTS = """
@@ -70,10 +69,7 @@ def chain(tools):
 
 
 def example(words, language="sh"):
-    [block] = (
-        block for block in re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL) if words in block
-    )
-    return block
+    return manual.block("docs/salts.md", language, words)
 
 
 @pytest.fixture(scope="module")

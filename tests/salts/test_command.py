@@ -11,9 +11,10 @@ import sys
 
 import pytest
 
+from tests import manual
 from tests.salts import oracle
 from tests.salts.oracle import CODE, ME, assert_found
-from tests.support import POWSMITH, ROOT, run
+from tests.support import POWSMITH, run
 
 CREATE2 = ["salt", "create2", "-i", CODE]
 TEMPO_SEED = "157"  # Of many seeds, one whose first find comes early.
@@ -180,17 +181,9 @@ def test_hash_and_scan(command):
     )
 
 
-def test_the_manuals_examples(command):
-    manual = (ROOT / "docs/salts.md").read_text("utf-8")
-    [(line, shown)] = re.findall(r"```console\n\$ powsmith (.*?)\n(.*?)```", manual, re.DOTALL)
-    assert command(*shlex.split(line)).stdout == shown
-    [program] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    exec(program, {})
-
-
 def test_the_manuals_long_searches_start(command, tmp_path, monkeypatch):
-    manual = (ROOT / "docs/salts.md").read_text("utf-8").replace("--base $ME", f"--base {oracle.BASE}")
-    lines = re.findall(r"^powsmith (salt (?:create2 -i out/Router|tempo|solana).*)", manual, re.MULTILINE)
+    page = manual.text("docs/salts.md").replace("--base $ME", f"--base {oracle.BASE}")
+    lines = re.findall(r"^powsmith (salt (?:create2 -i out/Router|tempo|solana).*)", page, re.MULTILINE)
     assert len(lines) == 4
     monkeypatch.chdir(tmp_path)
     (tmp_path / "out/Router.sol").mkdir(parents=True)

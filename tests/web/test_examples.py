@@ -1,17 +1,16 @@
 """The programs of docs/browser.md, run in Node."""
 
 import hashlib
-import re
 import subprocess
 
 from powsmith.api import export
-from tests.support import ROOT, program
+from tests import manual
+from tests.support import program
 from tests.web import puzzles
 
 
 def printed(folder, words, before, after):
-    manual = (ROOT / "docs/browser.md").read_text("utf-8")
-    [block] = (block for block in re.findall(r"```js\n(.*?)```", manual, re.DOTALL) if words in block)
+    block = manual.block("docs/browser.md", "js", words)
     (folder / "main.mjs").write_text(f"{before}\n{block}\nconsole.log({after});")
     done = subprocess.run([program("node", "nodejs"), folder / "main.mjs"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
