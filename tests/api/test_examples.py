@@ -116,3 +116,8 @@ def test_a_memory_hard_puzzle_needs_only_the_public_names():
     job = Job(puzzle, b"salt", puzzle.zero_bits(2), check, pad_lines=16)
     found = scan(job, nonces=range(300), device="cpu", threads=1)
     assert [s.nonce for s in found] == [n for n in range(300) if zero_bits(check(0, n)) >= 2]
+
+
+def test_pad_rows_is_another_name_for_pad_lines():
+    job = Job(md5.PUZZLE, bytes(16), md5.PUZZLE.zero_bits(2), pad_rows=16)
+    assert (job.pad_rows, job.pad_lines) == (16, 16)

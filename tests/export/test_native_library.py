@@ -170,8 +170,9 @@ def test_a_bad_card_gives_one_line_and_no_nonce(card, fault, complaint, monkeypa
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
-    assert run("export", "nano", "--target", "c", folder / "nano-pow").returncode == 0
-    checked("make", "-s", "-C", folder / "nano-pow")
+    export, make, _ = manual.block("docs/export.md", "text").splitlines()
+    manual.shell(export, folder)
+    checked(*make.split(), cwd=folder)
     return folder
 
 

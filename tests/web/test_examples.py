@@ -1,12 +1,21 @@
 """The programs of docs/browser.md, run in Node."""
 
 import hashlib
+import shlex
 import subprocess
 
-from powsmith.api import export
 from tests import manual
-from tests.support import program
+from tests.support import ROOT, program
 from tests.web import puzzles
+
+
+def install(folder, words):
+    """Run the page's commands that write a module and add it to a project."""
+    program("npm")
+    write, _, add = manual.block("docs/browser.md", "console", words).replace("$ ", "").splitlines()
+    (folder / "package.json").write_text("{}")
+    manual.shell(f"PYTHONPATH={shlex.quote(str(ROOT))} {write}", folder)
+    manual.shell(f"npm_config_offline=true npm_config_audit=false {add}", folder)
 
 
 def printed(folder, words, before, after):
@@ -18,15 +27,15 @@ def printed(folder, words, before, after):
 
 
 def test_any_puzzle(tmp_path):
-    export(puzzles.CHALLENGE, tmp_path / "mine", "web", name="mine")
+    (tmp_path / "mine.py").write_text("from tests.web.puzzles import CHALLENGE as PUZZLE")
+    install(tmp_path, "mine.py")
     data = (puzzles.BEFORE + puzzles.AFTER).hex()
     nonce, digest = printed(tmp_path, "solve", f'const data = "{data}";', "String(nonce), digest")
     assert digest == puzzles.challenge(int(nonce)).hex() and digest.startswith("00000")
 
 
-def test_nano(tmp_path, module):
-    (tmp_path / "node_modules").mkdir()
-    (tmp_path / "node_modules/powsmith-nano").symlink_to(module)
+def test_nano(tmp_path):
+    install(tmp_path, "nano web")
     root = bytes(range(32))
     work, valid = printed(tmp_path, "NanoPow", f'const hash = "{root.hex()}";', "result.work, valid_receive")
     value = hashlib.blake2b(bytes.fromhex(work)[::-1] + root, digest_size=8).digest()[::-1]

@@ -196,6 +196,10 @@ class Job:
         self.self_test, self.known = self_test, known
         self.expected = 1 / self.test.probability if self.test.probability else math.inf  # Hashes for each.
 
+    @property
+    def pad_rows(self) -> int:
+        return self.pad_lines
+
     def row_data(self, row: int, rows: int = 1) -> bytes:
         return self.table[row * self.puzzle.row_size : (row + rows) * self.puzzle.row_size]
 
