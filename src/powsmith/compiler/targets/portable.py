@@ -69,6 +69,15 @@ class OpenClTarget(PortableTarget):
 class WgslTarget(PortableTarget):
     """Standard WGSL has no 64-bit integers. wgpu adds them, with the feature "shader-int64"."""
 
+    @property
+    def pad_unit(self) -> int:
+        """Lanes that should share a buffer of the scratchpad, where each lane is one thread."""
+        return 4 * self.warp if self.nvidia and self.exchange else self.warp
+
+    def holding(self, kernel: Kernel, form: Form, warps: int) -> Form:
+        """A lone warp hides no wait, and waits less if the others of its multiprocessor use its buffer."""
+        return form._replace(threads=self.pad_unit) if form.team == 1 and warps == 1 else form
+
     def _machines(self, kernel: Kernel) -> list[Machine]:
         machines = super()._machines(kernel)
         if kernel.bits != 64 or not self.nvidia:

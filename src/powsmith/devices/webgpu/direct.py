@@ -15,10 +15,11 @@ from powsmith.devices import cards, host
 from powsmith.devices.portable import PortableDevice, Slot, Traits
 from powsmith.errors import DeviceError, NotEnoughMemory
 from powsmith.kernels.artifact import Artifact
+from powsmith.kernels.plan import DeviceModel
 
 _BACKENDS = ("Vulkan", "Metal", "D3D12")  # The best first. OpenGL follows.
 _INT64, _SUBGROUPS = "shader-int64", ["subgroup", "subgroup-barrier"]
-_MOST_USEFUL = 40 << 30  # Past 44 GiB, random reads through NVIDIA's Vulkan get up to 60 times slower.
+_MOST_USEFUL = 40 << 30  # Past 43 GiB, random reads through NVIDIA's Vulkan get up to 60 times slower.
 _GUESSED_FREE = 1 << 30  # WebGPU tells nothing of a card's memory, and going past it may swap.
 _USE = wgpu.BufferUsage
 
@@ -180,6 +181,11 @@ class DirectDevice(PortableDevice):
             ]
             self._gpu = self._adapter.request_device_sync(required_features=features)
             self._arrays_layout = _layout(self._gpu, ["read-only-storage", "storage", "uniform"])
+
+    def models(self, lane_bytes: int) -> list[DeviceModel]:
+        *teams, whole = super().models(lane_bytes)
+        unit = self.target.pad_unit
+        return [*teams, whole._replace(unit=unit, busy=whole.busy - whole.busy % unit)]
 
     def free_memory(self, asked: int | None) -> int:
         return min(super().free_memory(asked), asked or _MOST_USEFUL)
