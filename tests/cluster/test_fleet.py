@@ -7,6 +7,7 @@ import pytest
 
 from powsmith.api import DeviceError, Engine, Prefix
 from powsmith.devices import Fleet, registry
+from powsmith.engine.supervisor import RETIRED_KEPT
 from tests.engine.fakes import Fake
 from tests.support import wait_until
 
@@ -64,3 +65,16 @@ def test_it_does_not_wait_for_a_broken_fleet(caplog):
         with pytest.raises(DeviceError, match="no power"):
             search.wait()
     assert "no network" in caplog.text
+
+
+def test_devices_that_were_lost_long_ago_are_forgotten_but_not_their_counts():
+    fleet, lost = Arrivals(Unplugged(), patience=1000), RETIRED_KEPT + 10
+    with Engine([fleet]) as engine:
+        search = engine.scan(JOB)
+        for _ in range(lost - 1):
+            fleet.coming.put(Unplugged())
+        wait_until(lambda: fleet.coming.empty() and all(device.retired for device in engine.stats()))
+        wait_until(lambda: len(engine.stats()) == RETIRED_KEPT)
+        wait_until(lambda: sum(device.errors for device in engine.stats()) >= lost)
+        fleet.coming.put(registry.discover("cpu", 1)[0])
+        assert [solution.digest for solution in search.wait()] == EXPECTED

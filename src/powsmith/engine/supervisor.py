@@ -23,6 +23,7 @@ log = logging.getLogger("powsmith")
 
 GPUS_AFTER = 0.3  # Seconds of CPU search, done or expected, for which it pays to look for GPUs.
 _FASTEST_THREAD = 2e8  # Hashes a second. A search that is long even at this rate needs no measuring.
+RETIRED_KEPT = 64  # Devices. A fleet's come and go for ever.
 
 
 class Supervisor:
@@ -127,7 +128,19 @@ class Supervisor:
         if not self.named and worker is not self.cpu:
             self._failed.append((device.name.partition(":")[0], device.vendor))
             self._gpus_sought = False  # Another API may still reach the card.
+        self._forget_retired()
         self.reassign()
+
+    def _forget_retired(self) -> None:
+        """The next in line takes over the counts of one that is forgotten, so that no total falls."""
+        with self.scheduler.lock:
+            retired = [worker for worker in self.workers if worker.retired]
+            if len(retired) > RETIRED_KEPT:
+                oldest, heir = retired[:2]
+                heir.hashes += oldest.hashes
+                heir.errors += oldest.errors
+                self.workers = [worker for worker in self.workers if worker is not oldest]
+                self.scheduler.wakeups = [worker.wakeup for worker in self.workers]
 
     def reassign(self) -> None:
         """A device was retired, or has refused a search."""
@@ -206,10 +219,14 @@ class Supervisor:
 
     def fail_stranded(self) -> None:
         """End the searches that no device is left to run."""
-        if self.seeking or (time.monotonic() < self._hope_until and self._all_retired):
+        if self.seeking:
             return
         for search in self.scheduler.snapshot():
-            errors = [worker.objection(search) for worker in self.workers]
+            workers = self.workers
+            errors = [worker.objection(search) for worker in workers]
+            # Only after the objections, since the last device may be retired at any moment.
+            if time.monotonic() < self._hope_until and all(worker.retired for worker in workers):
+                return
             if errors and all(errors):
                 kinds = {type(error) for error in errors}
                 kind = PuzzleError if PuzzleError in kinds else DeviceError

@@ -89,6 +89,7 @@ class Meter:
             self._counters = {device.name: _Counter(now, device.hashes) for device in devices}
         self.elapsed = now - self._start
         readings = [self._read(now, device) for device in devices]
+        self._counters = {device.name: self._counters[device.name] for device in devices}
         self._previous = now
         return readings
 
