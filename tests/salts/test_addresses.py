@@ -169,3 +169,9 @@ def test_code_that_would_give_a_useless_salt(content, arguments, words):
         salts.init_code(
             io.BytesIO(content if isinstance(content, bytes) else json.dumps(content).encode()), arguments
         )
+
+
+@pytest.mark.parametrize("content", [{"abi": [], "bytecode": {"object": "0x"}}, "0x"])
+def test_an_interface_is_refused_as_text_too(content):
+    with pytest.raises(ValueError, match="holds no code"):
+        salts.init_code(json.dumps(content))

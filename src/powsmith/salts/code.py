@@ -56,9 +56,11 @@ def _from_text(text: str, what: str) -> _Contract:
         content = json.loads(text) if text.lstrip().startswith(("{", "[", '"')) else text
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{what} is neither hex text nor JSON: {error}") from None
-    if isinstance(content, str):
-        return _Contract(_linked(content, what, []))
-    return _from_artifact(content, what)
+    is_hex = isinstance(content, str)
+    contract = _Contract(_linked(content, what, [])) if is_hex else _from_artifact(content, what)
+    if not contract.code:
+        raise ValueError(f"{what} holds no code: it is empty, or of an interface or an abstract contract")
+    return contract
 
 
 def _from_stream(stream: BinaryIO, what: str) -> _Contract:
@@ -66,12 +68,10 @@ def _from_stream(stream: BinaryIO, what: str) -> _Contract:
     if len(data) > _MOST_BYTES:
         raise ValueError(f"{what} is over the limit of {show_size(_MOST_BYTES)}")
     try:
-        contract = _from_text(data.decode(json.detect_encoding(data)), what)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise ValueError(f"{what} is neither hex text nor JSON: {error}") from None
-    if not contract.code:
-        raise ValueError(f"{what} holds no code: it is empty, or of an interface or an abstract contract")
-    return contract
+    return _from_text(text, what)
 
 
 def _contract(source: Code) -> _Contract:
@@ -86,6 +86,8 @@ def _contract(source: Code) -> _Contract:
     if isinstance(source, str):
         if not source.strip():
             raise ValueError("the init code is empty")
+        if source.strip().lower() == "0x":  # Typed, so meant: one of EIP-1014's examples has no code.
+            return _Contract(b"")
         return _from_text(source, "the init code")
     if isinstance(source, bytes | bytearray):
         return _Contract(bytes(source))
