@@ -42,6 +42,25 @@ def test_a_device_that_never_answers_is_retired_and_its_work_goes_to_another(imp
         assert search.hashes == 5000
 
 
+def test_loads_that_wait_for_each_other_are_not_taken_for_a_hang(monkeypatch):
+    monkeypatch.setattr(watchdog, "COMPILE_TICKS", 3)
+    monkeypatch.setattr(watchdog, "TICK_SECONDS", 3600)  # The test ticks.
+    with Engine([Fake()]) as engine:
+        [worker], dog = engine._supervisor.workers, watchdog.Watchdog()
+        loads = [worker.loader._driver() for _ in range(4)]
+        for load in loads:
+            load.__enter__()
+        for load in loads[:-1]:  # The driver takes them in turn, each in good time.
+            for _ in range(3):
+                dog.tick([worker])
+            load.__exit__(None, None, None)
+        assert not worker.retired
+        for _ in range(4):
+            dog.tick([worker])
+        loads[-1].__exit__(None, None, None)
+        assert "has not answered" in worker.retired
+
+
 def test_nobody_waits_for_ever_for_a_driver_that_never_lists_its_cards(impatient, monkeypatch):
     over = threading.Event()
     install(monkeypatch)

@@ -93,7 +93,7 @@ class Loader:
         self.device, self.scheduler, self._checker, self._failed = device, scheduler, checker, failed
         self.loaded: dict[Key, LoadedProgram] = {}
         self.loading: set[Key] = set()
-        self.calls: set[object] = set()  # An object for each call into the driver that is under way.
+        self.calls: list[object] = []  # One for each call that is in the driver, the oldest first.
         self._calls_changed = threading.Condition()
         self._opening = threading.Lock()
         self._planning = threading.Lock()  # A memory plan must see what the one before it has allocated.
@@ -110,7 +110,7 @@ class Loader:
         with self._calls_changed:
             if self._closed:
                 raise DeviceError("it is closed")
-            self.calls.add(call)
+            self.calls.append(call)
         try:
             with self._opening:
                 self.device.open()

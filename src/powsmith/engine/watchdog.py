@@ -31,7 +31,7 @@ class Watchdog:
             if batch := worker.waiting_for:
                 patience = LAUNCH_TICKS if batch.loaded else COMPILE_TICKS
                 self._watch(worker, (batch, worker.launches), patience)
-            for call in list(worker.loader.calls):
+            for call in worker.loader.calls[:1]:  # Later ones may only be waiting for their turn.
                 self._watch(worker, call, COMPILE_TICKS)
 
     def _watch(self, worker: Worker, call: object, patience: int) -> None:
