@@ -13,9 +13,8 @@ import llvmlite.binding as llvm
 
 from powsmith.compiler.llvm_lock import LLVM_BUSY
 
-_MOST_LINES = (
-    40_000  # That are compiled in this process. They take about a second, and a child's start 0.1 s.
-)
+# Of IR that is compiled in this process. They take about a second, and a child's start 0.1 s.
+_MOST_LINES = 40_000
 # Strength reduction takes a scalar hash for a loop's arithmetic: 25 SHA-256s in a row cost it minutes.
 _MOST_SCALAR_ADDS = 2000
 _WITHOUT = {

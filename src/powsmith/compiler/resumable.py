@@ -166,7 +166,7 @@ def write_resumable_search(writer: Writer, kernel: Kernel) -> None:
             lanes = _Lanes(writer, task, group)
             lanes.turn(steps)
             writer.set(working, select(lanes.load(_PHASE) == _IDLE, writer.get(working), 1))
-        # A CPU's last round may take `steps` below zero.
+        # A CPU's last pass over its vectors may take `steps` below zero.
         spent = writer.get(steps) - 1 >= 1 << 31
         writer.leave((writer.get(working) == 0) | spent | writer.any_lane(task.stopped()))
     with writer.when(writer.get(working) != 0):

@@ -26,7 +26,7 @@ EffortModel = Callable[[int, int], Effort]
 
 
 class Scratchpad:
-    """Rows of 32-bit words. The device's memory plan sets `gap` and `team`; a hash must suit them.
+    """Lines of 32-bit words. The device's memory plan sets `gap` and `team`; a hash must suit them.
 
     With a `gap`, there is room for only one in that many of the lines that the job asks for.
     A hash that never reads `gap` is given none. One that does may set an `effort_model` for the plan.

@@ -23,7 +23,7 @@ log = logging.getLogger("powsmith")
 
 GPUS_AFTER = 0.3  # Seconds of CPU search, done or expected, for which it pays to look for GPUs.
 _FASTEST_THREAD = 2e8  # Hashes a second. A search that is long even at this rate needs no measuring.
-RETIRED_KEPT = 64  # Devices. A fleet's come and go for ever.
+RETIRED_KEPT = 64  # Devices that stay listed once retired. A fleet may retire new ones for ever.
 
 
 class Supervisor:

@@ -37,7 +37,7 @@ def begin(loader: Loader, loaded: LoadedProgram, job: Job, eager: bool) -> None:
     try:
         loader.in_background(partial(_tune, loader, loaded, job, eager))
     except RuntimeError:  # With no thread to spare, it stays untuned.
-        loaded.tuned = True
+        loaded.tuned, loaded.tuning = True, False
 
 
 def _tune(loader: Loader, loaded: LoadedProgram, job: Job, eager: bool) -> None:

@@ -14,9 +14,8 @@ Square = tuple[Quad, Quad, Quad, Quad]
 
 
 class Mix(NamedTuple):
-    layout: tuple[
-        int, ...
-    ]  # Which word stands at each place of the square, from left to right and down. Word 0 is first.
+    # Which word stands at each place of the square, from left to right and down. Word 0 is first.
+    layout: tuple[int, ...]
     quarter: Callable[[Word, Word, Word, Word], tuple[Word, Word, Word, Word]]
     turns: tuple[Callable[..., Square], Callable[..., Square]]  # After odd rounds, and after even ones.
 

@@ -145,7 +145,8 @@ def choose(models: Sequence[DeviceModel], demand: Demand, free: int, limits: Lim
     The first model suits scarce memory. A later one takes over if lanes in step can keep it busy.
     """
     budget, merit = min(free, limits.memory or free), partial(_merit, demand, limits)
-    gaps = [limits.lookup_gap] if limits.lookup_gap else _GAPS if demand.pad.heeds_gap else [1]
+    possible = _GAPS if demand.pad.heeds_gap else [1]
+    gaps = [limits.lookup_gap] if limits.lookup_gap else possible
     plans = [_fitted(models[0], demand, gap, budget) for gap in gaps]
     if not any(plan.lanes for plan in plans):
         raise _too_little(plans[-1], budget, device)

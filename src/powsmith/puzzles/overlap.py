@@ -1,16 +1,16 @@
 """Count the digests that meet several conditions. Their chances do not multiply: they may even exclude."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import compress
 from typing import NamedTuple
 
-Spans = Sequence[tuple[int, int]]  # Ascending and apart. Both ends count.
+from powsmith.puzzles.range_filters import Pairs
 
 
 class Numbers(NamedTuple):
     """Those within any of the ranges that have the bits of `value` where `mask` has a bit."""
 
-    ranges: Spans
+    ranges: Pairs  # No two overlap.
     mask: int = 0
     value: int = 0
 
@@ -39,7 +39,7 @@ class Numbers(NamedTuple):
         return sum(fitting_below(high + 1) - fitting_below(low) for low, high in self.ranges)
 
 
-def _common(these: Spans, those: Spans) -> Iterator[tuple[int, int]]:
+def _common(these: Pairs, those: Pairs) -> Iterator[tuple[int, int]]:
     i = j = 0
     while i < len(these) and j < len(those):
         low, high = max(these[i][0], those[j][0]), min(these[i][1], those[j][1])

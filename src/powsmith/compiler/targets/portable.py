@@ -75,7 +75,7 @@ class WgslTarget(PortableTarget):
         return 4 * self.warp if self.nvidia and self.exchange else self.warp
 
     def holding(self, kernel: Kernel, form: Form, warps: int) -> Form:
-        """A lone warp hides no wait, and waits less if the others of its multiprocessor use its buffer."""
+        """A scheduler's only warp hides no wait, and waits less if its multiprocessor uses one buffer."""
         return form._replace(threads=self.pad_unit) if form.team == 1 and warps == 1 else form
 
     def _machines(self, kernel: Kernel) -> list[Machine]:
