@@ -132,3 +132,12 @@ def test_a_worker_that_fails_is_replaced(run):
     )
     aborts(run, api="wasm", effort=1)
     assert run("return broke")
+
+
+@pytest.mark.parametrize(("vendor", "multiplies"), [("nvidia", True), ("amd", False)])
+def test_only_nvidia_s_cards_get_the_shader_that_multiplies(run, vendor, multiplies):
+    run(f"""
+        Object.defineProperty(GPUAdapterInfo.prototype, "vendor", {{ get: () => "{vendor}" }});
+        after(GPUDevice, "createShaderModule", (module, {{ code }}) => ((window.code = code), module));""")
+    assert generates(run, "fff0000000000000", api="webgpu")["api"] == "webgpu"
+    assert run("return code.includes('one=uniform_one')") is multiplies

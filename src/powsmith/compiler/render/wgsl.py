@@ -1,8 +1,8 @@
 """WGSL, for wgpu and for browsers. The entry point is `search`; dispatch it along x alone.
 
 Group 0 binds `tasks` (0) and `results` (1). A kernel for a machine with a multiplier pipe also has a uniform
-that holds 1 (2); for any other machine, override `multiplies` with false. Group 1 binds the `constants` of a
-kernel that has tables (0), and with a scratchpad the lanes' state (1) and the buffers (2 and up).
+that holds 1 (2). Group 1 binds the `constants` of a kernel that has tables (0), and with a scratchpad the
+lanes' state (1) and the buffers (2 and up).
 """
 
 from collections.abc import Iterator
@@ -103,7 +103,6 @@ class WgslWriter(CLikeWriter):
         yield "@group(0) @binding(1) var<storage, read_write> results: array<atomic<u32>>;"
         if self._multiplies_by_one:
             yield "@group(0) @binding(2) var<uniform> uniform_one: u32;"
-            yield "override multiplies = true;"
         if self.line_words:
             yield "@group(1) @binding(1) var<storage, read_write> state: array<u32>;"
             for k in range(self.shape.buffers):
@@ -127,7 +126,7 @@ class WgslWriter(CLikeWriter):
                 *(["  @builtin(subgroup_invocation_id) member: u32,"] if self.exchange else []),
                 "  @builtin(local_invocation_index) thread: u32,\n) {",
                 f"  let lane = place.x;\n  let lanes = grid.x * {self.shape.threads}u;",
-                *(["  let one = select(1u, uniform_one, multiplies);"] if self._multiplies_by_one else []),
+                *(["  let one = uniform_one;"] if self._multiplies_by_one else []),
                 *self.code,
                 _PROBE,
                 "}\n",

@@ -82,7 +82,7 @@ def constants(subject: Subject) -> dict[str, object]:
         )
     vectors = built(recipe)
     scalar = built(subject.searching(WasmTarget(simd=False)))
-    # On other cards, the shader's `multiplies` turns NVIDIA's form into the plain one.
+    # For other cards, `gpu.js` turns NVIDIA's form into the plain one.
     shader = built(subject.searching(WgslTarget(int64=False, threads=64, nvidia=True)))
     return {
         **{

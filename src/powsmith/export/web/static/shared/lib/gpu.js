@@ -24,16 +24,18 @@ export async function findAdapter() {
 
 export const isSoftware = (adapter) => Boolean(adapter.info?.isFallbackAdapter ?? adapter.isFallbackAdapter);
 
-// Such a shader moves additions to the multiplier, which only on NVIDIA's cards is as quick, and idle.
-const CAN_MULTIPLY = WGSL.includes("multiplies");
+// A shader may move additions to the multiplier, which only on NVIDIA's cards is as quick, and idle. It hides
+// its factor of 1 in a uniform. Any other card gets a literal, and its compiler folds the products away.
+// An `override` cannot do this: naga then folds shifts too, and refuses those that overflow.
+const HIDDEN_ONE = "one=uniform_one";
+const shaderFor = (vendor) => (vendor === "nvidia" ? WGSL : WGSL.replace(HIDDEN_ONE, "one=1u"));
 
-async function build(device, vendor) {
-  const constants = CAN_MULTIPLY ? { multiplies: vendor === "nvidia" ? 1 : 0 } : {};
-  const module = device.createShaderModule({ code: WGSL });
+async function build(device, code) {
+  const module = device.createShaderModule({ code });
   try {
     return await device.createComputePipelineAsync({
       layout: "auto",
-      compute: { module, entryPoint: "search", constants },
+      compute: { module, entryPoint: "search" },
     });
   } catch (error) {
     const { messages } = await module.getCompilationInfo();
@@ -54,7 +56,8 @@ export async function openGpu() {
   device.lost.then((info) => fail("was lost", info));
   device.onuncapturederror = ({ error }) => fail("failed", error);
 
-  const pipeline = await build(device, vendor);
+  const code = shaderFor(vendor);
+  const pipeline = await build(device, code);
   const { STORAGE, COPY_SRC, COPY_DST, MAP_READ, UNIFORM } = GPUBufferUsage;
   const bind = (group, ...buffers) =>
     device.createBindGroup({
@@ -79,7 +82,7 @@ export async function openGpu() {
   async function run(_queue, launch, { rows, nonces }) {
     if (!(tasks?.size >= launch.tasks.byteLength)) {
       tasks = input(launch.tasks.byteLength);
-      groups[0] = bind(0, tasks, results, ...(CAN_MULTIPLY ? [one] : []));
+      groups[0] = bind(0, tasks, results, ...(code.includes(HIDDEN_ONE) ? [one] : []));
     }
     const size = 4 * launch.resultWords;
     const noncesPerGroup = WORKGROUP * Math.ceil(HASHES_PER_THREAD / rows);
