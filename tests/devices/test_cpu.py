@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import time
 
 import pytest
 
@@ -10,6 +11,7 @@ from powsmith.compiler.targets.cpu import AVX512, CpuTarget
 from powsmith.devices.cpu.code import Code
 from powsmith.devices.cpu.driver import CpuDevice
 from powsmith.engine import Engine
+from powsmith.engine.programs import Program
 from powsmith.puzzles import algorithms, nano
 from tests.devices.support import CPU, NARROW_CPUS, assert_healthy, engines_on, force, forms_of, program_of
 from tests.devices.test_battery import CASES, check_all_mode, ranking
@@ -121,3 +123,23 @@ def test_the_favourite_form_is_one_that_tuning_races(name):
     assert target.favourite(kernel) in target.forms(kernel)
     assert target.favourite(kernel).vectors == (1 if name == "create2" else 2)
     assert CpuTarget(AVX512).favourite(kernel) == target.forms(kernel)[0]
+
+
+def test_a_slow_copy_of_a_tuned_kernel_is_replaced(monkeypatch):
+    job, copies, run_here = algorithms.sample("nano"), [], Program.run_here
+    with Engine("cpu", threads=1) as engine:
+        engine.warm(job)
+
+    def slow_at_first(program, piece):
+        if program not in copies:
+            copies.append(program)
+        if program is copies[0]:
+            time.sleep(0.002)
+        return run_here(program, piece)
+
+    monkeypatch.setattr(Program, "run_here", slow_at_first)
+    with Engine("cpu", threads=1) as engine:
+        engine.warm(job)
+        first, second = copies
+        assert second.form == first.form
+        assert program_of(engine, job) is second

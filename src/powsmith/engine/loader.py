@@ -258,7 +258,7 @@ class Loader:
     def _program(
         self, recipe: Recipe, job: Job, has_pad: bool, limits: Limits, long: bool
     ) -> tuple[Program, bool]:
-        """The best form that is known, and whether tuning chose it."""
+        """The best form that is known, and whether it needs no tuning."""
         try:
             if has_pad:
                 with self._planning, self._driver():
@@ -268,7 +268,7 @@ class Loader:
             program = self.plain_program(recipe, choice.form if choice else untuned)
             if choice and choice.threads:
                 program.threads = choice.threads
-            return program, bool(choice)
+            return program, bool(choice) and not self.device.is_host  # A CPU has yet to race a second copy.
         except NotEnoughMemory:
             raise
         except DeviceError as error:

@@ -2,17 +2,21 @@
 
 Each rival proves itself first, and is then timed on the job that asked for it. A GPU times it on the search's
 own launches, so tuning wastes none of its work.
+
+On Zen 5, about one in 25 copies of the same machine code runs 20 to 50% slower than the rest for as long as
+it stays in its pages. So a CPU races two copies of each form, even of one that an earlier process chose.
 """
 
 import copy
 import logging
 import time
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
 from powsmith.compiler.targets import Form
 from powsmith.engine.areas import Area
-from powsmith.engine.loader import Choice, LoadedProgram, Loader, Timing, remember
+from powsmith.engine.loader import Choice, LoadedProgram, Loader, Timing, remember, remembered
 from powsmith.engine.programs import Program, Uncompilable
 from powsmith.engine.search import Filler
 from powsmith.errors import DeviceError
@@ -22,7 +26,7 @@ from powsmith.puzzles import Job
 _MARGIN = 1.01  # By which a rival must win.
 _LAUNCHES, _HEATS = 6, 2  # A heat is so many launches. Each rival's best heat counts.
 _HEAT_SECONDS = 3  # A heat that has not had its launches by then is given up.
-_TURN_SECONDS, _TURNS = 3e-4, 40  # On the CPU. The best of many short turns is little disturbed by others.
+_TURN_SECONDS, _TURNS = 3e-4, 20  # On the CPU. The best of many short turns is little disturbed by others.
 
 
 class Interrupted(Exception):
@@ -66,11 +70,14 @@ class Race:
         self._loader, self._loaded, self._job, self._eager = loader, loaded, job, eager
         self._recipe = Recipe(job.puzzle, job.test.kind, loader.device.target)
         self._cost = loaded.cost(job)
-        self._programs: dict[Form, Program | None] = {loaded.program.form: loaded.program}
+        self._programs, self._copies = [loaded.program], Counter([loaded.program.form])
 
     def run(self) -> None:
         loaded, recipe = self._loaded, self._recipe
         try:
+            if remembered(self._loader.device, recipe) == Choice(loaded.program.form, loaded.program.threads):
+                self._race(self._new([loaded.program.form]))
+                return
             self._race(self._new(recipe.forms()))
             while rivals := self._new(recipe.target.variations(recipe.kernel(), loaded.program.form)):
                 self._race(rivals)
@@ -78,8 +85,8 @@ class Race:
         finally:
             with self._loader.scheduler.lock:
                 loaded.rival, loaded.building = None, False
-            for program in self._programs.values():
-                if program and program is not loaded.program:
+            for program in self._programs:
+                if program is not loaded.program:
                     self._loader.discard(program)
         self._require_wanted()  # Else rivals may have failed only because the device was closing.
         remember(self._loader.device, recipe, Choice(loaded.program.form, loaded.program.threads))
@@ -90,14 +97,16 @@ class Race:
 
     def _new(self, forms: Sequence[Form]) -> list[tuple[Program, int]]:
         """All are built before any is timed, since building holds the GIL."""
-        rivals = []
-        for form in (form for form in forms if form not in self._programs):
+        rivals, copies = [], 2 if self._loader.device.is_host else 1
+        for form in list(forms) * copies:
+            if self._copies[form] == copies:
+                continue
             self._require_wanted()
-            self._programs[form] = None
+            self._copies[form] += 1
             self._loaded.building = not self._eager
             try:
                 program = self._loader.plain_program(self._recipe, form)
-                self._programs[form] = self._loader.proved(program, self._job, self._cost)
+                self._programs.append(self._loader.proved(program, self._job, self._cost))
             except (DeviceError, Uncompilable):  # Too large a workgroup, say, or shuffles over too few lanes.
                 continue
             rivals.append((program, program.threads))
