@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
+from operator import call
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
 
 from powsmith.errors import NoSolution
@@ -124,7 +125,7 @@ class Stream(Generic[Find]):
             while self._left:
                 job, options = self._next_search()
                 try:
-                    solution = self._engine().find(job, self._time_left(), **options)
+                    solution = self._engine().find(job, self._time_left(), check_on=call, **options)
                 except NoSolution:
                     solution = None
                 yield from self._settle(job, solution)
@@ -140,7 +141,7 @@ class Stream(Generic[Find]):
                 job, options = self._next_search()
                 try:
                     async with asyncio.timeout(self._time_left()):
-                        solution = await engine.solve(job, **options)
+                        solution = await engine.solve(job, check_on=call, **options)
                 except NoSolution:
                     solution = None
                 for found in self._settle(job, solution):
