@@ -12,6 +12,7 @@ import { PuzzleFault, loadDigest, loadTest, pack, unpack } from "./launch.js";
 const DEPTH = 2; // Launches in a queue, so that it has the next one while this thread is busy.
 const LEAST_HASHES = 512; // Of a launch. It is also the first, when the hash's cost is not known.
 const BRIEF_MS = 2;
+const LAUNCHES_TO_SOLVE = 16; // At least, on average, in WebAssembly.
 
 /** A failure that trying again would only repeat. */
 export class Unfit extends Error {}
@@ -95,7 +96,8 @@ class Device {
       // The time to an answer covers the whole queue and the browser's delay in telling us, which some make
       // far longer than a launch. Aiming below that delay would shrink launches to nothing.
       const aim = DEPTH * this.#backEnd.milliseconds(job.effort) + this.#delay;
-      const area = job.take(Math.max(LEAST_HASHES, Math.min(queue.rate * aim, queue.most)));
+      const hashes = Math.min(queue.rate * aim, queue.most, this.#worthwhile(job));
+      const area = job.take(Math.max(LEAST_HASHES, hashes));
       try {
         await this.#launch(queue, job, area);
       } catch (error) {
@@ -105,6 +107,12 @@ class Device {
       }
     }
     queue.feeders--;
+  }
+
+  /** A worker cannot be called back, so its launches after the one that solves hold up the next search. */
+  #worthwhile({ goal, likelyHashes }) {
+    const wasteful = goal.first && this.#backEnd.api === "wasm";
+    return wasteful ? Math.max(likelyHashes / LAUNCHES_TO_SOLVE, 2 * LEAST_HASHES) : Infinity;
   }
 
   #retire(error) {
