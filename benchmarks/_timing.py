@@ -5,6 +5,7 @@ A CPU runs one thread, as the peers do. That leaves a core for the caller.
 
 import asyncio
 import inspect
+import math
 import os
 import shutil
 import statistics
@@ -91,16 +92,19 @@ def sweep(
     solve: Callable[[int], object],
     difficulties: Iterable[int],
     plain: float,
-    count: Callable[[], float],
+    count: Callable[[], float] | None,
 ) -> Iterator[Figure]:
-    """The mean of `solve(bits)`, until that takes a second. The easiest gives the fixed cost of a call."""
+    """The mean of `solve(bits)`, until that takes a second. The easiest gives the fixed cost of a call.
+
+    `count` gives the hashes that the device has done so far.
+    """
     fixed = None
     for bits in difficulties:
         if 2**bits / plain > _HARDEST_SECONDS:
             return
-        before = count()
+        before = count() if count else 0
         times = times_of(partial(solve, bits), _POINT_SECONDS)
-        hashing = needed(2**bits, count() - before, len(times)) / plain
+        hashing = needed(2**bits, count() - before if count else math.inf, len(times)) / plain
         figure, taken = mean(f"{name}, 2^{bits}", times), statistics.mean(times)
         fixed = fixed or taken
         note = f"{figure.note}; hashing {2**bits / plain * 1e3:.3g}"

@@ -109,7 +109,7 @@ _RUNNERS = f"""
 _SEARCHES = """
     const module = await load(`${name}/index.js`), one = { api: "wasm", effort: 1 }, times = [];
     const difficulty = (2n ** 64n - 2n ** BigInt(64 - bits)).toString(16);
-    for (const end = performance.now() + 500; performance.now() < end || times.length < 2; ) {
+    for (const end = performance.now() + 700; performance.now() < end || times.length < 2; ) {
         const data = Array.from({ length: 64 }, () => Math.floor(16 * Math.random()).toString(16)).join("");
         const search = module.NanoPow
             ? () => module.NanoPow.work_generate(data, { ...one, difficulty })
@@ -131,7 +131,7 @@ def _sizes(folder: Path) -> Iterator[Figure]:
 def _difficulties(label: str, call: Callable[..., list[float]], name: str, plain: float) -> Iterator[Figure]:
     """The easiest gives the fixed cost of a call. The first call also starts the worker."""
     fixed = None
-    for bits in range(4, 21, 4):
+    for bits in (4, 10, 12, 14, 16, 18, 20):
         times = call(_HELPERS + _SEARCHES, name=name, bits=bits)[0 if fixed else 1 :]
         taken = statistics.mean(times)
         fixed = fixed or taken

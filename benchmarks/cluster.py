@@ -1,11 +1,14 @@
 """A two-node Ray cluster on loopback beside the same hardware used directly."""
 
+import os
 import statistics
 import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from benchmarks import Figure, waiting
+from benchmarks import Figure
+from benchmarks._timing import WORK_BITS, rate, sweep, threshold
+from powsmith import nano
 from powsmith.api import Engine, Job, shared_engine
 from powsmith.devices.host import cores
 from powsmith.engine.measure import rates
@@ -41,6 +44,10 @@ def _coordinator_seconds(engine: Engine, job: Job) -> float:
     return used / (launches - len(devices))
 
 
+def _work(bits: int) -> str:
+    return nano.generate(os.urandom(32), threshold(bits), device="ray", threads=1)
+
+
 def _through_ray(job: Job, local: float) -> Iterator[Figure]:
     with Engine("ray") as engine:
         remote = _rate(engine, job)
@@ -67,4 +74,5 @@ def run(device: str) -> Iterator[Figure]:
     with cluster(first) as running, running.node((cores() - first) * on_cpu, gpus):
         yield from _through_ray(job, local)
         with shared_engine("ray", 1):
-            yield from waiting.works("ray")
+            # A worker that is stopped does not say how far it came, so the hashes cannot be counted.
+            yield from sweep("generate", _work, WORK_BITS, rate("ray", job), count=None)
