@@ -5,7 +5,6 @@ import time
 from powsmith.compiler.graph import Fault
 from powsmith.engine.areas import Area, before_carry
 from powsmith.engine.loader import LoadedProgram
-from powsmith.engine.programs import Capacity
 from powsmith.engine.search import SURE, Key, rows_for_one
 from powsmith.engine.supervisor import Supervisor
 from powsmith.engine.worker import Worker
@@ -22,9 +21,9 @@ def on_cpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int]
     if job.expected > MOST_OPERATIONS or not area.size or not cpu or cpu.retired or not cpu.duty:
         return None
     loaded = cpu.loader.loaded.get(Key.of(job))
-    if not loaded or job.expected * (cost := loaded.cost(job)).operations > MOST_OPERATIONS:
+    if not loaded or job.expected * loaded.cost(job).operations > MOST_OPERATIONS:
         return None
-    return _tried(cpu, loaded, job, _part(job, area, loaded.program.capacity(cost), SURE * job.expected))
+    return _tried(cpu, loaded, job, area, SURE * job.expected)
 
 
 def on_gpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int] | None:
@@ -36,21 +35,21 @@ def on_gpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int]
     if not loaded or not loaded.tuned:
         return None
     cost = loaded.cost(job)
-    capacity = loaded.program.capacity(cost)
-    hashes = min(GPU_SECONDS * loaded.pacer.rate / cost.operations, capacity.nonces)
+    hashes = min(GPU_SECONDS * loaded.pacer.rate / cost.operations, loaded.program.capacity(cost).nonces)
     if 2 * job.expected > hashes:
         return None
-    return _tried(gpus[0], loaded, job, _part(job, area, capacity, min(SURE * job.expected, hashes)))
+    return _tried(gpus[0], loaded, job, area, min(SURE * job.expected, hashes))
 
 
-def _part(job: Job, area: Area, capacity: Capacity, hashes: float) -> Area:
+def _tried(
+    worker: Worker, loaded: LoadedProgram, job: Job, area: Area, hashes: float
+) -> tuple[Solution, int] | None:
     """About so many hashes, from a random nonce on."""
-    rows, start = min(area.rows, rows_for_one(job.expected, capacity)), area.random_offset()
+    rows, start = 1, area.random_offset()
+    if area.rows > 1:
+        rows = min(area.rows, rows_for_one(job.expected, loaded.program.capacity(loaded.cost(job))))
     nonce = area.nonce + start
-    return Area(area.row, rows, nonce, min(area.nonces - start, int(hashes / rows), before_carry(nonce)))
-
-
-def _tried(worker: Worker, loaded: LoadedProgram, job: Job, area: Area) -> tuple[Solution, int] | None:
+    area = Area(area.row, rows, nonce, min(area.nonces - start, int(hashes / rows), before_carry(nonce)))
     try:
         outcome = loaded.program.run_here(area.slice(job, job.test.data, first=True))
         if not outcome:
