@@ -99,7 +99,7 @@ def test_a_real_block_at_nfactor_21(card):
     """Each lane has 512 MiB over the lookup gap, and the block's nonce is the batch's 32nd."""
     vector = next(v for v in vectors("scrypt-jane")["vectors"] if v["name"] == "Yacoin block 1964617")
     job = algorithms.header_job("scrypt-jane", bytes.fromhex(vector["header"]), int(vector["target"], 16))
-    with open_engine(card, lookup_gap=2) as engine:
+    with open_engine(card, lookup_gap=2, memory=12 << 30) as engine:
         [solution] = engine.scan(job, nonces=range(vector["nonce"] - 31, vector["nonce"] + 1)).wait()
         assert (solution.nonce, solution.digest.hex()) == (vector["nonce"], vector["pow_hash"])
         assert_healthy(engine)
