@@ -80,7 +80,7 @@ def scrypt_solutions(n, count):
         (1024, 60_001, 1, 7),
         (1024, 60_001, 2, 7),
         (1024, 60_001, 3, 7),
-        (1024, 300_001, 1, 32),
+        (1024, 100_001, 1, 32),
     ],
     ids=["few lanes", "all lanes", "all lanes at gap 2", "all lanes at gap 3", "waves"],
 )

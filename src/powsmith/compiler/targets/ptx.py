@@ -22,7 +22,8 @@ class PtxTarget(Target):
 
     def forms(self, kernel: Kernel) -> list[Form]:
         """The fewer threads a multiprocessor holds, the more registers each may have."""
-        machines = [TWO_PIPES, TWO_PIPES._replace(dot_load=0.92), ONE_PIPE]
+        loads = (0.92, 0.75) if kernel.bits == 64 else (0.75, 0.92)  # The better on an H100 first.
+        machines = [*(TWO_PIPES._replace(dot_load=load) for load in loads), ONE_PIPE]
         if self.capability < 70:  # Before Volta, a multiplication is three instructions.
             machines = [ONE_PIPE]
         if kernel.sweeps:
