@@ -23,8 +23,6 @@ class Area(NamedTuple):
         """What a caller asks for. By default, all that the job has."""
         if not isinstance(job, Job):
             raise ValueError(f"a search takes a Job(puzzle, data, target), not a {type(job).__name__}")
-        if isinstance(job.rows, float):  # It would get as far as a launch.
-            raise ValueError(f"a job's rows must be an int, not {job.rows}")
         return cls(*_span("rows", rows, job.rows), *_span("nonces", nonces, job.puzzle.nonces))
 
     def split_rows(self, rows: int) -> tuple["Area", "Area"]:

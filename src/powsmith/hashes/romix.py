@@ -106,8 +106,9 @@ def _by_halves(mix: Mix, block: Sequence[Word], n: Word, pad: Scratchpad) -> lis
         shared = _xor(x[half:], own)
         first = mix(_xor(shared, x[:half]))
         x = first + mix(_xor(_xor(shared, a), first))
-        for line in range(2):
-            pad.prefetch(_integerify(x, n, team) + line)
+        following = _integerify(x, n, team)
+        pad.prefetch(following)
+        pad.prefetch(following + 1)
         return x
 
     return pad.sweep(lambda i, _: i < n, read, pad.sweep(lambda i, _: i < n, fill, block))
