@@ -13,10 +13,15 @@ from tests.support import ROOT
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork and signals")
 
 PRELUDE = """
-import os, sys, threading, time
+import os, signal, sys, threading, time, traceback
 from powsmith.engine import Engine, shared_engine
 from tests.engine.fakes import Fake, install, job, solving
 from tests.support import wait_until
+
+def running(function, thread=None):
+    frames = sys._current_frames()
+    stacks = map(traceback.walk_stack, [frames[thread.ident]] if thread else frames.values())
+    return any(frame.f_code.co_name == function for stack in stacks for frame, _ in stack)
 
 def solves(engine, expected=10**4):
     return bool(solving(job(expected), [engine.solve(job(expected)).wait(100).nonce]))
@@ -115,8 +120,12 @@ def test_a_system_that_refuses_threads_fails_the_search_rather_than_hanging():
 @posix
 def test_ctrl_c_cancels_the_search_and_leaves_the_engine_usable():
     process = start("""
+        def announce():
+            wait_until(lambda: search.hashes and running("ends_within", threading.main_thread()))
+            print(flush=True)
+
         search = shared_engine("cpu", 1).solve(job())
-        threading.Thread(target=lambda: wait_until(lambda: search.hashes) and print(flush=True)).start()
+        threading.Thread(target=announce).start()
         try:
             search.wait()
         except KeyboardInterrupt:
@@ -131,12 +140,6 @@ def test_ctrl_c_cancels_the_search_and_leaves_the_engine_usable():
 def test_children_forked_at_any_moment_can_search(tmp_path):
     """The first ones are forked while the parent compiles."""
     code = """
-        import signal, traceback
-
-        def running(function):
-            stacks = map(traceback.walk_stack, sys._current_frames().values())
-            return any(frame.f_code.co_name == function for stack in stacks for frame, _ in stack)
-
         engine = shared_engine("cpu", 2)
         endless, children, (gate, opener) = engine.solve(job()), [], os.pipe()
         for stage in "render", "compile_object", "prove", "never":
