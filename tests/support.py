@@ -47,8 +47,9 @@ def run(*arguments, stdin="", env=None, timeout=120):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
+    """It is left in TIME_WAIT: a server can bind it by number, but the system gives it to no other test."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
