@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 import os
 import socket
 import socketserver
@@ -52,6 +53,7 @@ class Connection(socketserver.StreamRequestHandler):
     def setup(self):
         self.pool = self.server.pool
         self.jobs, self.mask, self.authorized, self.dropped = {}, 0, False, False
+        self.held = None
         self.prefix = self.pool.extranonce1 or os.urandom(4)
         self.pool.connected_at.append(time.monotonic())
         super().setup()
@@ -67,7 +69,8 @@ class Connection(socketserver.StreamRequestHandler):
                     with self.pool.lock:
                         request = json.loads(line)
                         self.pool.requests.append(request)
-                        if request.get("method") == self.pool.chokes_on:
+                        if request.get("method") == self.pool.chokes_on and self.pool.chokes_left:
+                            self.pool.chokes_left -= 1
                             return
                         if not self.pool.mute and not self.dropped:
                             self.answer(request)
@@ -78,7 +81,18 @@ class Connection(socketserver.StreamRequestHandler):
     def send(self, **message):
         self.write(json.dumps(message).encode() + b"\n")
 
+    @contextlib.contextmanager
+    def in_one_write(self):
+        """So that the miner cannot act between the messages. Needs the pool's lock."""
+        self.held = bytearray()
+        yield
+        data, self.held = self.held, None
+        self.write(data)
+
     def write(self, data):
+        if self.held is not None:
+            self.held += data
+            return
         with contextlib.suppress(OSError):
             for start in range(0, len(data), self.pool.piece):
                 self.request.sendall(data[start : start + self.pool.piece])
@@ -122,9 +136,10 @@ class Connection(socketserver.StreamRequestHandler):
                 return
         self.send(id=request["id"], result=result, error=error)
         if request["method"] == "mining.authorize" and self.authorized:
-            self.notify(pool.job, clean=True)
-            if pool.raises_at_login:
-                pool.raise_difficulty(pool.raises_at_login)
+            with self.in_one_write():
+                self.notify(pool.job, clean=True)
+                if pool.raises_at_login:
+                    pool.raise_difficulty(pool.raises_at_login)
         if request["method"] == "mining.submit" and pool.after_share:
             self.write(pool.after_share)
         if request["method"] == "mining.submit" and result and pool.drops_left:
@@ -190,6 +205,7 @@ class Pool:
     password: str | None = None
     yes: object = True  # Its reply to a good login.
     chokes_on: str = ""  # It hangs up on this method.
+    chokes_left: float = math.inf
     hears_suggestion: str = ""  # "early" or "late": before or after the login.
     raises_at_login: int = 0  # By this factor, with no new job.
     after_share: bytes = b""

@@ -70,8 +70,9 @@ def test_sigterm_acts_in_a_flood_of_shares_that_nobody_reads(shares):
 def test_junk_from_a_pool_makes_little_log():
     with Pool(after_share=b"junk\n" * 1000) as pool, started(pool.url) as miner:
         wait_until(lambda: len(pool.accepted) >= 50)
+        start = miner.stderr.read(1001)
         miner.kill()
-        assert 1000 < len(miner.stderr.read()) < 50_000
+        assert 1000 < len(start + miner.stderr.read()) < 50_000
 
 
 def test_json_for_shares():

@@ -1,12 +1,13 @@
 """cpuminer's and cgminer's command lines and files."""
 
 import json
+import subprocess
 
 import pytest
 
 from powsmith.mining.settings import load
 from tests.mining.pool import Pool
-from tests.support import run
+from tests.support import POWSMITH, run, wait_until
 
 ONE, TWO = "stratum+tcp://127.0.0.1:1", "stratum+tcp://127.0.0.1:2"
 
@@ -20,12 +21,18 @@ def from_file(tmp_path):
     return from_file
 
 
-def test_a_command_line_of_both(tmp_path):
+def test_a_command_line_of_both():
     with Pool(password="-secret") as pool:
         theirs = (
             f"-a sha256d --url={pool.url} -Ome:-secret -t1 -r -1 -R 5 -T 30 --scantime=5 -I d --no-color -q"
         )
-        done = run("mine", *theirs.split(), "--suggest-diff", 2, "--device", "cpu", "--time-limit", "1.5s")
+        command = ["mine", *theirs.split(), "--suggest-diff", "2", "--device", "cpu"]
+        with subprocess.Popen([*POWSMITH, *command]) as miner:
+            try:
+                wait_until(lambda: any(connection.authorized for connection in pool.connections))
+            finally:
+                miner.kill()
+        done = run(*command, "--time-limit", "0.1s")
     assert done.returncode == 0
     assert done.stderr.endswith("here: retries, retry-pause, scantime, intensity, no-color\n")
     assert [2] in [request["params"] for request in pool.requests]

@@ -30,7 +30,8 @@ def impatient(monkeypatch):
 
 
 @pytest.mark.parametrize(("algorithm", "hashes"), [("sha256d", 2**19), ("scrypt", 64)])
-def test_our_count_is_the_pools(engine, log, algorithm, hashes):
+def test_our_count_is_the_pools(engine, log, monkeypatch, algorithm, hashes):
+    monkeypatch.setattr("powsmith.mining.stratum.pool.PARTING_SECONDS", 60)
     with Pool(algorithm, hashes) as pool, mining(engine, pool.url, algo=algorithm) as miner:
         more_shares(pool, 10)
     tally = miner.sources[0].tally
@@ -63,6 +64,7 @@ def test_only_granted_version_bits_change(engine, log, rolling):
     mask = rolling if isinstance(rolling, int) else 0
     with Pool(rolling=rolling) as pool, mining(engine, pool.url):
         more_shares(pool, 20)
+        wait_until(lambda: not mask or len({share.header[:4] for share in list(pool.accepted)}) > 1)
     changes = {int.from_bytes(share.header[:4], "little") ^ pool.job.version for share in pool.accepted}
     assert not any(change & ~mask for change in changes)
     assert (len(changes) > 1) == bool(mask)

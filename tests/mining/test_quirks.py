@@ -26,7 +26,7 @@ def shares(pool, count=10):
 
 
 def versions(pool):
-    return {share.header[:4] for share in pool.accepted}
+    return {share.header[:4] for share in list(pool.accepted)}
 
 
 def methods(pool):
@@ -43,8 +43,8 @@ def test_no_rolled_share_is_rejected(engine, log, rule, ignores_wish, version):
     pool = Pool(rolling=ALL_BITS, rule=rule, ignores_wish=ignores_wish, version=version)
     with pool, mining(engine, pool.url):
         shares(pool)
+        wait_until(lambda: len(versions(pool)) > 1 or pool.rejected)
     assert pool.rejected == []
-    assert len(versions(pool)) > 1
 
 
 @pytest.mark.parametrize("ignores_wish", [False, True])
@@ -82,10 +82,10 @@ def test_a_request_that_the_pool_hangs_up_on_is_left_out(engine, log, method):
 
 
 def test_a_pool_that_was_only_restarting_still_gets_version_rolling(engine, log):
-    with Pool(chokes_on="mining.configure", rolling=ALL_BITS) as pool, mining(engine, pool.url):
-        wait_until(lambda: pool.requests)
-        pool.chokes_on = ""
+    pool = Pool(chokes_on="mining.configure", chokes_left=1, rolling=ALL_BITS)
+    with pool, mining(engine, pool.url):
         wait_until(lambda: len(versions(pool)) > 1)
+    assert pool.chokes_left == 0
 
 
 @pytest.mark.parametrize("when", ["early", "late"])
@@ -107,7 +107,8 @@ def test_a_pool_that_enforces_a_later_rise_at_once_is_found_out(engine, log):
         shares(pool)
         pool.raise_difficulty(8)
         wait_until(lambda: miner.sources[0].tally.difficulty == pytest.approx(pool.difficulty))
-        shares(pool, 2)
+        pool.call("mining.ping")  # Its answer comes after every share that was sent too low.
+        wait_until(lambda: any(request.get("result") == "pong" for request in pool.requests))
         rejected = len(pool.rejected)
         shares(pool)
     assert 0 < rejected == len(pool.rejected)
@@ -117,6 +118,6 @@ def test_a_pool_that_enforces_a_later_rise_at_once_is_found_out(engine, log):
 def test_a_reconnect_after_every_share_is_not_followed_for_long(engine, log):
     reconnect = json.dumps({"method": "client.reconnect", "params": []}).encode() + b"\n"
     with Pool(after_share=reconnect) as pool, mining(engine, pool.url):
+        wait_until(lambda: "which it sends too often" in log.text)
         shares(pool, 30)
     assert len(pool.connected_at) == 4
-    assert "which it sends too often" in log.text

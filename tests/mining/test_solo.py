@@ -32,7 +32,8 @@ def long_polls(server):
     return [request for (request,) in server.params_of("getblocktemplate") if "longpollid" in request]
 
 
-def test_exactly_the_blocks_asked_for_are_mined(engine, log):
+def test_exactly_the_blocks_asked_for_are_mined(engine, log, monkeypatch):
+    monkeypatch.setattr(node, "RESCUE_SECONDS", 60)
     with BitcoinNode() as server:
         server.transactions = filler_transactions(300, 80)
         miner = mine(engine, server.url, blocks=20)
@@ -65,7 +66,9 @@ def test_a_new_tip_is_noticed(engine, log, monkeypatch, extra):
 def test_one_long_poll_outlives_many_refreshes(engine, log, monkeypatch):
     monkeypatch.setattr(bitcoin, "REFRESH_SECONDS", 0.02)
     with BitcoinNode(IMPOSSIBLE) as server, mining(engine, server.url, coinbase_addr=ADDRESS):
-        wait_until(lambda: len(server.params_of("getblocktemplate")) > 10)
+        wait_until(lambda: long_polls(server))
+        before = len(server.params_of("getblocktemplate"))
+        wait_until(lambda: len(server.params_of("getblocktemplate")) > before + 10)
     assert len(long_polls(server)) == 1
 
 
