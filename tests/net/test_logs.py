@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 import urllib.parse
 
 import pytest
@@ -47,7 +48,11 @@ def command(*statements):
 
 
 def logged(*statements):
-    return subprocess.run(command(*statements), capture_output=True, text=True, check=True).stderr
+    """Through a file, since the log gives up on a pipe whose reader pauses for a second."""
+    with tempfile.TemporaryFile("w+") as log:
+        subprocess.run(command(*statements), stderr=log, check=True)
+        log.seek(0)
+        return log.read()
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

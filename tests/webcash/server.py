@@ -196,12 +196,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, endpoints, request):
         server, endpoint = self.server, self.path.removeprefix("/api/v1/")
+        intercept = server.intercept  # A test that has seen this request cannot change its fate any more.
         server.requests.append(endpoint)
         server.heard.update([sha256(secret) for secret in secrets_in(request)])
         reply = 404, b"<html>Not Found</html>"
         try:
             if endpoint in endpoints:
-                reply = server.intercept(endpoint, request, lambda: server.commit(endpoint, request))
+                reply = intercept(endpoint, request, lambda: server.commit(endpoint, request))
         except Exception as failure:  # Such as a test's assertion, which must not die with this thread.
             server.failures.append(failure)
             raise

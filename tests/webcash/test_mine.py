@@ -111,7 +111,7 @@ def test_a_stopping_miner_goes_on_reporting(server, wallet):
     with Mining(server, wallet) as miner:
         miner.until(lambda: server.count("mining_report"))
         miner.terminate()
-        miner.until(lambda: "stopping" in miner.log)
+        miner.until(lambda: "stopping: " in miner.log)  # The wallet's path has the bare word.
         release.set()
         assert miner.wait(60) == 143
     assert balance(wallet) > 0
@@ -173,7 +173,9 @@ def test_it_waits_for_a_server_that_is_down(server, wallet):
 def test_a_full_disk_pauses_it_and_nothing_is_sent_until_there_is_room(server, wallet):
     release = hold(server, "target")
     command = [*POWSMITH, *arguments("mine", server, wallet, "--accept-terms")]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as miner:
+    # Python 3.11 would store a cut-off .pyc, and every later import of that module would fail.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as miner:
 
         def allow(size):
             psutil.Process(miner.pid).rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
