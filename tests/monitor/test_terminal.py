@@ -70,6 +70,7 @@ def terminal(tmp_path_factory):
 def test_keys_and_resizing_leave_no_fragments_and_q_quits(terminal):
     terminal.type(f"seq 30; {terminal.command}", "Enter")
     terminal.wait_for("the result")
+    terminal.wait_for("q quits")  # Until then, keys are echoed.
     for width, height in [(70, 30), (45, 20), (120, 30)]:
         terminal.type("zzz", "Enter", "Enter", "Up")
         terminal.do("resize-window", "-x", str(width), "-y", str(height))
