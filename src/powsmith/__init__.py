@@ -1,7 +1,6 @@
 """powsmith: proof of work, written once in Python and compiled for every device."""
 
 from collections.abc import Sequence
-from operator import call
 
 __version__ = "0.2.0"
 __all__ = ["grind"]
@@ -29,5 +28,4 @@ def grind(
     header = bytes(header)
     algorithms.header_job(algorithm, header, 0)  # The length is checked before the bits are read.
     job = algorithms.header_job(algorithm, header, target(header))
-    check_on = None if job.pad_lines else call  # A quick check is not worth waking another thread.
-    return solved(header, shared_engine(device, threads).find(job, timeout, check_on=check_on))
+    return solved(header, shared_engine(device, threads).find(job, timeout))

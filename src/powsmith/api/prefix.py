@@ -3,14 +3,11 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import call
 
 from powsmith.engine import Engine, shared_engine
 from powsmith.errors import NoSolution
 from powsmith.puzzles import Job, Solution, prefix
 from powsmith.puzzles.prefix import Answer
-
-_SHORT_MESSAGE = 4096  # Bytes that are checked in less time than it takes to wake another thread.
 
 
 def _on_the_cpu(job: Job, nonce: int) -> bytes:
@@ -35,10 +32,10 @@ class Prefix(prefix.Prefix):
         Raises NoSolution if none of `nonces` does. A timeout (TimeoutError) or Ctrl-C stops the search.
         """
         engine = shared_engine(device, threads)
-        quick_check = self._chain is not None and len(self.prefix) + len(self.suffix) < _SHORT_MESSAGE
+        search = _all if lowest else _any
         with _within(timeout) as left:
             for part in self.parts(goal, ascending=lowest):
-                if found := _all(engine, part, left()) if lowest else _any(engine, part, left(), quick_check):
+                if found := search(engine, part, left()):
                     return min(found)
         raise NoSolution(f"no nonce from {self.nonces[0]} to {self.nonces[-1]} solves")
 
@@ -67,10 +64,9 @@ def _all(engine: Engine, part: prefix.Part, timeout: float | None) -> list[Answe
     ]
 
 
-def _any(engine: Engine, part: prefix.Part, timeout: float | None, quick_check: bool) -> list[Answer]:
-    check_on = call if quick_check else None
+def _any(engine: Engine, part: prefix.Part, timeout: float | None) -> list[Answer]:
     try:
-        found = engine.find(part.job, timeout, rows=part.rows, nonces=part.nonces, check_on=check_on)
+        found = engine.find(part.job, timeout, rows=part.rows, nonces=part.nonces)
     except NoSolution:
         return []
     return [_answer(part, found)]

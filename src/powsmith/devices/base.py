@@ -27,8 +27,11 @@ class Module(ABC):
     def start(self, tasks: bytearray, results: bytearray, threads: int) -> Run:
         """Start after the runs already made, without waiting. `threads` makes whole workgroups."""
 
-    def run_here(self, tasks: bytearray, results: bytearray, threads: int) -> bool:
-        """Run on the calling thread, if the device can. For runs too short to be worth waking another."""
+    def run_here(self, tasks: bytearray, results: bytearray, threads: int, operations: float) -> bool:
+        """Start and wait on the calling thread, if the device can do that now.
+
+        The run should take so many `operations`. With 0 it is too brief to share, or to give up the GIL for.
+        """
         return False
 
     def close(self) -> None:  # noqa: B027

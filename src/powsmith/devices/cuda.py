@@ -251,7 +251,7 @@ class _CudaModule(Module):
     def start(self, tasks: bytearray, results: bytearray, threads: int) -> Run:
         return self._device.run(self._grid(threads), tasks, results)
 
-    def run_here(self, tasks: bytearray, results: bytearray, threads: int) -> bool:
+    def run_here(self, tasks: bytearray, results: bytearray, threads: int, operations: float) -> bool:
         if self._device.borrowed.locked():
             return False
         with self._device.borrowed:

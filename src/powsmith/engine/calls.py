@@ -11,12 +11,8 @@ from powsmith.puzzles import Job, Solution
 Result = TypeVar("Result")
 
 
-def _for_one(
-    job: Job, area: Area, priority: float, lowest: bool, check_on: Runner | None
-) -> Search[Solution]:
-    search = (Lowest if lowest else First)(job, area, priority)
-    search.check_on = check_on
-    return search
+def _for_one(job: Job, area: Area, priority: float, lowest: bool) -> Search[Solution]:
+    return (Lowest if lowest else First)(job, area, priority)
 
 
 def _for_all(
@@ -36,9 +32,12 @@ class Calls(ABC):
     @abstractmethod
     def submit(self, search: Search[Any]) -> None: ...
 
-    def _found_here(self, job: Job, area: Area, timeout: float | None) -> Solution | None:
-        """On this thread, if that is quicker."""
+    def _found_here(self, job: Job, area: Area) -> Solution | None:
+        """On this thread, if that is quicker than making a search."""
         return None
+
+    def _search_here(self, search: Search[Any], timeout: float | None) -> None:  # noqa: B027
+        """As much as is quicker on this thread, which would only wait."""
 
     def _started(self, search: Search[Result]) -> Search[Result]:
         try:
@@ -50,7 +49,9 @@ class Calls(ABC):
 
     def _awaited(self, search: Search[Result], timeout: float | None) -> Result:
         try:
-            self.submit(search)
+            self._search_here(search, timeout)
+            if not search.done():
+                self.submit(search)
             return search.wait(timeout)
         finally:
             search.cancel()
@@ -71,7 +72,9 @@ class Calls(ABC):
         thread between the device and the loop. For a quick hash, that thread's waking is most of the wait.
         Given `operator.call`, they are checked on the device's own thread, which no slow check may hold.
         """
-        return self._started(_for_one(job, Area.of(job, rows, nonces), priority, lowest, check_on))
+        search = _for_one(job, Area.of(job, rows, nonces), priority, lowest)
+        search.check_on = check_on
+        return self._started(search)
 
     def scan(
         self,
@@ -98,13 +101,15 @@ class Calls(ABC):
         nonces: range | None = None,
         rows: range | None = None,
         lowest: bool = False,
-        check_on: Runner | None = None,
     ) -> Solution:
         """`solve` and wait. Wherever Ctrl-C strikes, no search is left running."""
         area = Area.of(job, rows, nonces)
-        if not lowest and (found := self._found_here(job, area, timeout)):
+        if not lowest and (found := self._found_here(job, area)):
             return found
-        return self._awaited(_for_one(job, area, 0, lowest, check_on), timeout)
+        search = _for_one(job, area, 0, lowest)
+        if not job.pad_lines:  # A memory-hard check could outlast the timeout.
+            search.check_on = search.hand_to_waiter
+        return self._awaited(search, timeout)
 
     def find_all(
         self,

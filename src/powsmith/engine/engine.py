@@ -77,7 +77,7 @@ class Engine(Calls):
             search.end(search.conclusion())
             return
         try:
-            solved = isinstance(search, First) and inline.on_cpu(self._supervisor, search.job, search.area)
+            solved = isinstance(search, First) and inline.trivial(self._supervisor, search.job, search.area)
         except PuzzleError as error:
             search.end(error)
             return
@@ -87,11 +87,13 @@ class Engine(Calls):
         else:
             self._supervisor.submit(search)
 
-    def _found_here(self, job: Job, area: Area, timeout: float | None) -> Solution | None:
-        solved = inline.on_cpu(self._supervisor, job, area)
-        if not solved and (timeout is None or timeout > 10 * inline.GPU_SECONDS):
-            solved = inline.on_gpu(self._supervisor, job, area)
+    def _found_here(self, job: Job, area: Area) -> Solution | None:
+        solved = inline.trivial(self._supervisor, job, area)
         return solved[0] if solved else None
+
+    def _search_here(self, search: Search[Any], timeout: float | None) -> None:
+        if timeout is None or timeout > 10 * inline.WAITING_SECONDS:
+            inline.while_waiting(self._supervisor, search)
 
     def queue(self) -> Queue:
         """A new line of searches, each of which starts behind the earlier ones."""

@@ -2,14 +2,16 @@
 
 `concurrent.futures.Future` takes its lock in Python code. An interrupt there leaves the lock taken, and the
 thread that delivers the result then waits for ever. Python raises nothing between taking a lock of C's and
-entering its `with` block, so this one has only such locks, and waits on a latch apart.
+entering its `with` block, so this one has only such locks, and waits on a queue of C's.
 """
 
 import _thread
 import math
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -30,13 +32,15 @@ class SafeFuture(Future[Result]):
     def __init__(self) -> None:
         super().__init__()
         self._condition = _Guard()  # type: ignore[assignment]
-        self._latch = _thread.allocate_lock()
-        self._latch.acquire()
-        self.add_done_callback(SafeFuture._open_latch)  # type: ignore[arg-type]
+        self._for_waiter: SimpleQueue[Callable[[], None] | None] = SimpleQueue()  # None: it has ended.
+        self.add_done_callback(SafeFuture._wake_waiters)  # type: ignore[arg-type]
 
-    def _open_latch(self) -> None:
-        with suppress(RuntimeError):
-            self._latch.release()
+    def hand_to_waiter(self, function: Callable[[], None]) -> None:
+        """Have it called by a thread that waits for the result, unless the result comes first."""
+        self._for_waiter.put(function)
+
+    def _wake_waiters(self) -> None:
+        self._for_waiter.put(None)
         if self.cancelled():  # `concurrent.futures.wait` wakes only once an executor has taken note.
             self.set_running_or_notify_cancel()
 
@@ -46,8 +50,14 @@ class SafeFuture(Future[Result]):
     def ends_within(self, timeout: float | None) -> bool:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while not self.done() and (left := deadline - time.monotonic()) > 0:
-            if self._latch.acquire(timeout=min(left, _SIGNAL_SECONDS)):
-                self._latch.release()
+            try:
+                function = self._for_waiter.get(timeout=min(left, _SIGNAL_SECONDS))
+            except Empty:
+                continue
+            if function:
+                function()
+            else:
+                self._for_waiter.put(None)  # For the next waiter.
         return self.done()
 
     def result(self, timeout: float | None = None) -> Result:

@@ -1,67 +1,98 @@
-"""A short search is tried by the thread that asks, since waking others would take much of its time."""
+"""A short search is run by the thread that asks, since waking others would take much of its time."""
 
 import time
+from operator import call
+from typing import Any
 
 from powsmith.compiler.graph import Fault
 from powsmith.engine.areas import Area, before_carry
 from powsmith.engine.loader import LoadedProgram
-from powsmith.engine.search import SURE, Key, rows_for_one
+from powsmith.engine.search import SURE, Key, Search, rows_for_one
 from powsmith.engine.supervisor import Supervisor
 from powsmith.engine.worker import Worker
 from powsmith.errors import DeviceError
 from powsmith.puzzles import Job, Solution
 
-MOST_OPERATIONS = 1 << 24  # That it may be expected to take on the CPU: about 0.1 ms, with the GIL held.
-GPU_SECONDS = 0.03  # Of the one launch on a GPU, which should well outlast what is expected.
+MOST_OPERATIONS = 1 << 24  # That a trivial job is expected to take: about 0.1 ms, with the GIL held.
+WAITING_SECONDS = 0.03  # That a caller who waits may search. Nothing can stop it meanwhile.
+_MOST_HITS = 256  # That it checks for one slice.
 
 
-def on_cpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int] | None:
-    """A solution and the hashes that it took, or None if the devices must search for one."""
+def trivial(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int] | None:
+    """Any one solution and the hashes that it took, or None if the devices must search for one."""
     cpu = supervisor.cpu
     if job.expected > MOST_OPERATIONS or not area.size or not cpu or cpu.retired or not cpu.duty:
         return None
     loaded = cpu.loader.loaded.get(Key.of(job))
-    if not loaded or job.expected * loaded.cost(job).operations > MOST_OPERATIONS:
+    if not loaded or job.expected * (cost := loaded.cost(job)).operations > MOST_OPERATIONS:
         return None
-    return _tried(cpu, loaded, job, area, SURE * job.expected)
-
-
-def on_gpu(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int] | None:
-    """Likewise, for a caller who would wait anyway. Only on a lone GPU that has nothing else to do."""
-    gpus = [gpu for gpu in supervisor.workers if not gpu.device.is_host and not gpu.retired]
-    if len(gpus) != 1 or gpus[0].duty < 1 or supervisor.scheduler.searches or job.pad_lines or not area.size:
-        return None
-    loaded = gpus[0].loader.loaded.get(Key.of(job))
-    if not loaded or not loaded.tuned:
-        return None
-    cost = loaded.cost(job)
-    hashes = min(GPU_SECONDS * loaded.pacer.rate / cost.operations, loaded.program.capacity(cost).nonces)
-    if 2 * job.expected > hashes:
-        return None
-    return _tried(gpus[0], loaded, job, area, min(SURE * job.expected, hashes))
-
-
-def _tried(
-    worker: Worker, loaded: LoadedProgram, job: Job, area: Area, hashes: float
-) -> tuple[Solution, int] | None:
-    """About so many hashes, from a random nonce on."""
     rows, start = 1, area.random_offset()
     if area.rows > 1:
-        rows = min(area.rows, rows_for_one(job.expected, loaded.program.capacity(loaded.cost(job))))
+        rows = min(area.rows, rows_for_one(job.expected, loaded.program.capacity(cost)))
     nonce = area.nonce + start
-    area = Area(area.row, rows, nonce, min(area.nonces - start, int(hashes / rows), before_carry(nonce)))
+    nonces = min(area.nonces - start, int(SURE * job.expected / rows), before_carry(nonce))
+    area = Area(area.row, rows, nonce, nonces)
+    if not (outcome := loaded.program.run_here(area.slice(job, job.test.data, first=True))):
+        return None
+    if outcome.fault:
+        raise Fault(outcome.fault).error()
+    cpu.hashes += outcome.hashes
+    loaded.used = time.monotonic()
+    if not outcome.hits:
+        return None
     try:
-        outcome = loaded.program.run_here(area.slice(job, job.test.data, first=True))
-        if not outcome:
-            return None
-        if outcome.fault:
-            raise Fault(outcome.fault).error()
-        worker.hashes += outcome.hashes
-        if not outcome.hits:
-            return None
-        solution = worker.checker.solution(job, area, job.test, *outcome.hits[0])
+        return cpu.checker.solution(job, area, job.test, *outcome.hits[0]), outcome.hashes
+    except DeviceError as error:
+        cpu.retire(error)
+        return None
+
+
+def _idle_worker(supervisor: Supervisor) -> Worker | None:
+    """The one GPU, or with none the CPU, if it may work without pauses and has nothing to do."""
+    working = [worker for worker in supervisor.workers if not worker.retired]
+    best = [worker for worker in working if not worker.device.is_host] or working
+    if len(best) != 1 or best[0].duty < 1 or supervisor.scheduler.searches or supervisor.scheduler.closed:
+        return None
+    return best[0]
+
+
+def while_waiting(supervisor: Supervisor, search: Search[Any]) -> None:
+    """Drive a device from the caller's thread if the search should soon end. The rest stays in `todo`."""
+    if search.job.pad_lines or search.on_solution or not (worker := _idle_worker(supervisor)):
+        return
+    loaded = worker.loader.loaded.get(search.key)
+    if not loaded or loaded.tuning or loaded.needs_tuning:  # The tuner works on the worker's launches.
+        return
+    cost = loaded.cost(search.job)
+    rate = loaded.pacer.rate / cost.operations
+    if 2 * search.expected > WAITING_SECONDS * rate or 2 * search.expected > _MOST_HITS * search.job.expected:
+        return
+    search.cost, started = cost, time.perf_counter()
+    while search.todo and not search.done() and not worker.retired:
+        left = started + WAITING_SECONDS - time.perf_counter()
+        if left <= 0 or not _ran(supervisor, worker, loaded, search, left * rate):
+            break
+    seconds = time.perf_counter() - started
+    loaded.worked(seconds)
+    supervisor.worked(seconds, 0)
+
+
+def _ran(
+    supervisor: Supervisor, worker: Worker, loaded: LoadedProgram, search: Search[Any], hashes: float
+) -> bool:
+    """Whether the search's next slice was run and checked here."""
+    assert search.cost
+    program, outcome = loaded.program, None
+    portion = search.take(program.capacity(search.cost), hashes)
+    operations = min(portion.area.size, search.expected) * search.cost.operations
+    try:
+        outcome = program.run_here(portion.slice, operations)
     except DeviceError as error:
         worker.retire(error)
-        return None
-    loaded.used = time.monotonic()
-    return solution, outcome.hashes
+    if not outcome or len(outcome.hits) > _MOST_HITS:
+        supervisor.scheduler.settle(portion, again=[portion.area], here=True)
+        return False
+    check_on, search.check_on = search.check_on, call
+    worker.report(portion, outcome)
+    search.check_on = check_on
+    return True

@@ -81,6 +81,14 @@ class LoadedProgram:
     def cost(self, job: Job) -> Cost:
         return self._costs.of(job.interpret)
 
+    def worked(self, seconds: float) -> None:
+        self.seconds += seconds
+        self.used = time.monotonic()
+
+    @property
+    def needs_tuning(self) -> bool:
+        return not self.tuned and self.seconds > self.tune_at
+
 
 class Loader:
     def __init__(

@@ -84,10 +84,10 @@ class Program:
         arrays = LaunchArrays(slices)
         return Launch(arrays, self.module.start(arrays.tasks, arrays.results, self._threads_for(slices)))
 
-    def run_here(self, piece: Slice) -> Outcome | None:
-        """On the calling thread, if the device can."""
+    def run_here(self, piece: Slice, operations: float = 0) -> Outcome | None:
+        """From the calling thread, if the device can: see `Module.run_here`."""
         arrays = LaunchArrays([piece])
-        ran = self.module.run_here(arrays.tasks, arrays.results, self._threads_for([piece]))
+        ran = self.module.run_here(arrays.tasks, arrays.results, self._threads_for([piece]), operations)
         return arrays.outcomes()[0] if ran else None
 
     def release(self) -> None:

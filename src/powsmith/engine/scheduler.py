@@ -113,12 +113,15 @@ class Scheduler:
             search.checks.append(check)
             if len(search.checks) > 1:
                 return
-        run_checks = partial(self._run_checks, search)
+        self._dispatch(search, partial(self._run_checks, search))
+
+    def _dispatch(self, search: Search[Any], function: Callable[[], None]) -> None:
+        """To where the search wants its checks, or else to the pool."""
         if search.check_on:
             with suppress(RuntimeError):  # Its loop has closed.
-                search.check_on(run_checks)
+                search.check_on(function)
                 return
-        self.threads.run(run_checks)
+        self.threads.run(function)
 
     def _run_checks(self, search: Search[Any]) -> None:
         """A check stays listed while it runs, so no second thread starts on the search's checks."""
@@ -128,7 +131,7 @@ class Scheduler:
             with self.lock:
                 search.checks.popleft()
                 more = bool(search.checks)
-            if search.todo and not search.done():
+            if search.todo and search in self.searches:
                 self.wake()
 
     def deliver(self, search: Search[Any], found: Sequence[Solution]) -> None:
@@ -151,13 +154,13 @@ class Scheduler:
         self.conclude(search, here)
 
     def conclude(self, search: Search[Any], here: bool) -> None:
-        """End the search if it is over. Its callbacks run `here`, or else on the pool."""
+        """End the search if it is over. Its callbacks run `here`, or else where its checks do."""
         with self.lock:
             conclusion = search.conclusion()
         if conclusion is None or search.done():
-            if search.todo:
+            if search.todo and search in self.searches:
                 self.wake()
         elif here:
             search.end(conclusion)
         else:
-            self.threads.run(partial(search.end, conclusion))
+            self._dispatch(search, partial(search.end, conclusion))

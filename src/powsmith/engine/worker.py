@@ -283,14 +283,14 @@ class Worker:
             portions = [] if outcomes is None else batch.claim()
         if portions and outcomes:
             for portion, outcome in zip(portions, outcomes, strict=True):
-                self._report(portion, outcome)
+                self.report(portion, outcome)
             batch.note_speed(portions, outcomes)
             if batch.loaded:
                 self.progress = now, self.hashes
         if batch.loaded:
             self._note_work(batch.search, batch.loaded, seconds)
 
-    def _report(self, portion: Portion, outcome: Outcome) -> None:
+    def report(self, portion: Portion, outcome: Outcome) -> None:
         search, area = portion.search, portion.area
         if isinstance(search, SelfTest):
             search.end(outcome)
@@ -312,7 +312,6 @@ class Worker:
             self._scheduler.settle(portion, again=[area])
 
     def _check(self, portion: Portion, outcome: Outcome) -> None:
-        """Off the device's thread."""
         found = []
         try:
             found = self.checker.solutions(portion, outcome)
@@ -326,9 +325,8 @@ class Worker:
         self._scheduler.settle(portion, again=[] if found else [portion.area], here=True)
 
     def _note_work(self, search: Search[Any], loaded: LoadedProgram, seconds: float) -> None:
-        loaded.seconds += seconds
-        loaded.used = time.monotonic()
-        if loaded.seconds > loaded.tune_at:
+        loaded.worked(seconds)
+        if loaded.needs_tuning:
             tuner.begin(self.loader, loaded, search.job, eager=False)
         seconds_to_go, rate = 0.0, loaded.pacer.rate
         # The first launches are too small to tell the rate.

@@ -46,7 +46,7 @@ def generate(
     After `timeout` seconds, raise `TimeoutError`. That and Ctrl-C both stop the search.
     """
     job = _job(root, difficulty, network, timeout)
-    return _text(_engine(device, threads).find(job, timeout, check_on=call).nonce)
+    return _text(_engine(device, threads).find(job, timeout).nonce)
 
 
 async def generate_async(

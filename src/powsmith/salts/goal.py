@@ -125,7 +125,7 @@ class Stream(Generic[Find]):
             while self._left:
                 job, options = self._next_search()
                 try:
-                    solution = self._engine().find(job, self._time_left(), check_on=call, **options)
+                    solution = self._engine().find(job, self._time_left(), **options)
                 except NoSolution:
                     solution = None
                 yield from self._settle(job, solution)

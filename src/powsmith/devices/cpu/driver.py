@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from powsmith.compiler.assembler import host
 from powsmith.compiler.layout import Header
@@ -26,6 +27,7 @@ _PAGE, _HUGE_PAGE = 4096, 2 << 20
 _MADV_POPULATE_WRITE = 23
 _NEAR_BYTES = 2 << 20  # A scratchpad up to this size stays in a cache near its core.
 _CACHE_BYTES = 16 << 20
+_OPERATIONS_FOR_A_HELPER = 1 << 24  # About 0.1 ms. Less would be done before a further thread has woken.
 
 
 def _address(buffer: bytearray | mmap.mmap) -> int:
@@ -59,7 +61,11 @@ class _CpuModule(Module):
         self._device, self._width, self._memory = device, artifact.threads, memory
         self._code: Code | None = Code(artifact.code, "search")
         self._address = self._code.address
-        self._holding_gil, self._in_use = _HOLDING_GIL(self._address), threading.Lock()
+        self._holding_gil, self._without_gil = _HOLDING_GIL(self._address), _WITHOUT_GIL(self._address)
+        self._in_use, self._in_long_use = (
+            threading.Lock(),
+            threading.Lock(),
+        )  # A brief run waits for no long one.
         self.threads = 12 * max(artifact.threads, 4)  # Which every form's lanes divide, or nearly.
 
     def start(self, tasks: bytearray, results: bytearray, threads: int) -> Run:
@@ -70,19 +76,29 @@ class _CpuModule(Module):
             set_header(tasks, Header.GROUPS, vectors // working)
             calls = [(*shared, state.part(k, working), pad.part(k, working)) for k in range(working)]
         else:
-            spare = 1 if device.leaves_a_core and device.threads > 1 else 0
-            calls = [(*shared, 0, 0)] * (device.threads - spare)
+            calls = [(*shared, 0, 0)] * device.hashing_threads
         return Run(device.run(calls), lambda offset: results.__setitem__(offset, 1))
 
-    def run_here(self, tasks: bytearray, results: bytearray, threads: int) -> bool:
+    def run_here(self, tasks: bytearray, results: bytearray, threads: int, operations: float) -> bool:
+        arguments = _address(tasks), _address(results), 0, 0
+        if operations:
+            return self._run_with_helpers(arguments, int(operations / _OPERATIONS_FOR_A_HELPER))
         with self._in_use:
             if not self._code or self._memory:
                 return False
-            self._holding_gil(_address(tasks), _address(results), 0, 0)
+            self._holding_gil(*arguments)
         return True
 
+    def _run_with_helpers(self, arguments: tuple[int, int, int, int], helpers: int) -> bool:
+        pool = self._device.pool
+        if not pool or self._memory or self._in_long_use.locked():
+            return False
+        with self._in_long_use:
+            calls = [(self._address, *arguments)] * min(helpers, self._device.hashing_threads - 1)
+            return bool(self._code) and pool.run_beside(partial(self._without_gil, *arguments), calls)
+
     def close(self) -> None:
-        with self._in_use:
+        with self._in_long_use, self._in_use:
             code, self._code = self._code, None
         if code:
             code.close()
@@ -100,14 +116,18 @@ class CpuDevice(Device):
         plural = "s" if self.threads > 1 else ""
         self.description = f"{processor.name}, {processor.instruction_set}, {self.threads} thread{plural}"
         self.target = CpuTarget(processor)
-        self._pool: Pool | None = None
+        self.pool: Pool | None = None
+
+    @property
+    def hashing_threads(self) -> int:
+        return max(1, self.threads - 1) if self.leaves_a_core else self.threads
 
     def open(self) -> None:
-        self._pool = self._pool or Pool(self.threads)
+        self.pool = self.pool or Pool(self.threads)
 
     def run(self, calls: Sequence[Call]) -> Callable[[], None]:
-        assert self._pool
-        return self._pool.start(calls)
+        assert self.pool
+        return self.pool.start(calls)
 
     def load(self, artifact: Artifact, memory: Sequence[Memory] = ()) -> Module:
         return _CpuModule(self, artifact, memory)
@@ -137,7 +157,7 @@ class CpuDevice(Device):
         buffer.pages.close()
 
     def close(self) -> None:
-        pool, self._pool = self._pool, None
+        pool, self.pool = self.pool, None
         if pool:
             pool.close()
 

@@ -7,7 +7,8 @@ and signal through CPython's portable locks, which need no GIL, from a few lines
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
+from operator import call
 
 from powsmith.compiler.assembler import compile_object, host
 from powsmith.compiler.llvm_lock import LLVM_BUSY
@@ -16,9 +17,9 @@ from powsmith.kernels.cache import remembered
 
 Call = tuple[int, int, int, int, int]  # A kernel's address, and its four arguments.
 SLOTS = 2  # Launches in flight.
-# A worker's order for each slot, in pointer-sized words.
-_GO, _KERNEL, _TASKS, _RESULTS, _STATE, _PAD, _LEFT, _DONE, _ORDER_WORDS = range(9)
-_FIELDS = "go", "kernel", "tasks", "results", "state", "pad", "left", "done"
+# A worker's order for each slot, in pointer-sized words. With `advance`, its next order is in the other slot.
+_GO, _KERNEL, _TASKS, _RESULTS, _STATE, _PAD, _ADVANCE, _LEFT, _DONE, _ORDER_WORDS = range(10)
+_FIELDS = "go", "kernel", "tasks", "results", "state", "pad", "advance", "left", "done"
 _READ = [
     f"%{name}.at = getelementptr ptr, ptr %order, i32 {k}\n  %{name} = load volatile ptr, ptr %{name}.at"
     for k, name in enumerate(_FIELDS)
@@ -42,7 +43,8 @@ run:
   call void %kernel(ptr %tasks, ptr %results, ptr %state, ptr %pad)
   br label %report
 report:
-  %next = xor i32 %slot, 1
+  %step = ptrtoint ptr %advance to i32
+  %next = xor i32 %slot, %step
   %others = atomicrmw sub ptr %left, i32 1 acq_rel
   %last = icmp eq i32 %others, 1
   br i1 %last, label %signal, label %sleep
@@ -83,7 +85,8 @@ class Pool:
         self._left = [ctypes.c_int32() for _ in range(SLOTS)]
         self._done = [_taken_lock() for _ in range(SLOTS)]
         self._orders = [(ctypes.c_size_t * _ORDER_WORDS * SLOTS)() for _ in range(threads)]
-        self._slot = 0
+        self._slot = self._in_flight = 0
+        self._lock = threading.Lock()  # Held to start a launch, and throughout `run_beside`.
         for orders in self._orders:
             for order, left, done in zip(orders, self._left, self._done, strict=True):
                 order[_GO], order[_LEFT], order[_DONE] = _taken_lock(), ctypes.addressof(left), done
@@ -98,18 +101,46 @@ class Pool:
             self.close()
             raise
 
+    def _order(self, calls: Sequence[Call], advance: bool) -> Sequence[Callable[[], None]]:
+        """Write an order for each of the first workers. The functions wake them."""
+        self._left[self._slot].value, wakes = len(calls), []
+        for orders, arguments in zip(self._orders, calls, strict=False):
+            order = orders[self._slot]
+            order[_KERNEL : _ADVANCE + 1] = [*arguments, advance]
+            wakes.append(partial(_release, order[_GO]))
+        return wakes
+
     def start(self, calls: Sequence[Call]) -> Callable[[], None]:
         """Give workers a kernel and its four arguments each. The result sleeps until all have returned."""
-        slot, self._slot = self._slot, (self._slot + 1) % SLOTS
-        self._left[slot].value = len(self._orders)
         spares = [(calls[0][0], 0, 0, 0, 0)] * (len(self._orders) - len(calls))
-        for orders, call in zip(self._orders, [*calls, *spares], strict=True):
-            orders[slot][_KERNEL : _PAD + 1] = list(call)
-            _release(orders[slot][_GO])
-        return lambda: _acquire(self._done[slot], 1)
+        with self._lock:
+            for wake in self._order([*calls, *spares], advance=True):
+                wake()
+            done, self._slot = self._done[self._slot], (self._slot + 1) % SLOTS
+            self._in_flight += 1
+
+        def wait() -> None:
+            _acquire(done, 1)
+            self._in_flight -= 1
+
+        return wait
+
+    def run_beside(self, own: Callable[[], None], calls: Sequence[Call]) -> bool:
+        """Call `own`, a foreign function, while workers make the `calls`. False if the pool is not idle."""
+        if self._lock.locked():
+            return False
+        with self._lock:
+            if self._in_flight:
+                return False
+            steps = [*self._order(calls, advance=False), own]
+            if calls:
+                steps.append(partial(_acquire, self._done[self._slot], 1))
+            # No bytecode runs between these steps, so Ctrl-C cannot leave a worker unwoken or unawaited.
+            list(map(call, steps))
+        return True
 
     def close(self) -> None:
-        self.start([(0, 0, 0, 0, 0)])
+        self.start([(0, 0, 0, 0, 0)])  # It stays in flight, so nothing more is run.
         for thread in self._threads:
             thread.join()
         for lock in self._done + [order[_GO] for orders in self._orders for order in orders]:
