@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import random
 import statistics
 import timeit
 from collections.abc import Iterator
@@ -54,8 +55,9 @@ def _first_word(digest: api.Bytes) -> api.Word:
 
 
 def _ranges(count: int) -> Ranges:
-    """Spread evenly, and too narrow to be hit."""
-    starts = range(1 << 200, 1 << 256, (1 << 256) // count)
+    """Scattered, and too narrow to be hit."""
+    chance = random.Random(count)
+    starts = [chance.randrange((1 << 256) - (1 << 190)) for _ in range(count)]
     return Ranges((start, start + (1 << 190)) for start in starts)
 
 

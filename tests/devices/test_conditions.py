@@ -94,7 +94,7 @@ def conditions(digests, order):
         "mask": (Mask(mask, value), masked),
         "equal": (Mask(b"\xff" * SIZE, digests[99]), lambda digest: digest == digests[99]),
         "ranges": (Ranges(ranges), within),
-        "scattered ranges": (  # So many and so narrow that their filter is a bitmap.
+        "scattered ranges": (  # So many and so narrow that their filter has buckets.
             Ranges((value, value) for value in values[::11]),
             lambda digest: number(digest) in values[::11],
         ),
@@ -143,6 +143,38 @@ def test_chained_keccaks_in_every_form(target, monkeypatch):
         with engines_on(target) as engines:
             some = ["zero bytes, mask and ranges"]
             check_conditions(engines(), KECCAKS, None if real and form is forms[0] else some)
+
+
+def _spread(attempt):
+    """Four digests share each top word, and the job's data say where they start."""
+    [start] = attempt.data.words(32, "big")
+    return Bytes.of([start + (attempt.nonce >> 2), attempt.nonce << 30], "big")
+
+
+SPREAD = Puzzle("spread", _spread, data_size=4, digest_size=8)
+
+
+@pytest.mark.parametrize("count", [40, 40_000])
+def test_scattered_clusters_of_ranges_are_exact_around_their_ends(engine_on_cpu, count):
+    """Clusters share buckets and top words, and some ranges cross from one bucket into the next."""
+    chance, ranges = random.Random(count), [(0, 0), (2**64 - 2**31, 2**64 - 1)]
+    while len(ranges) < count:
+        at = chance.randrange(1, 2**18 - 1) * 2**16 - chance.randrange(200)
+        for _ in range(chance.choice([1, 1, 2, 9])):
+            end = at + chance.choice([0, 1, 5, 150])
+            ranges.append((at << 30, (end << 30) - (end > at and chance.randrange(2))))
+            at = end + chance.choice([1, 2, 30])
+    job, inside = Job(SPREAD, bytes(4), Ranges(ranges)), set()
+    assert job.test.passing < 0.01
+    for low, high in ranges:
+        inside.update(range(low >> 30, (high >> 30) + 1))
+    for low, _ in [*ranges[:2], *chance.sample(ranges, 38)]:
+        start = min(max(0, (low >> 32) - 100), 2**32 - 200)
+        job.data = start.to_bytes(4)
+        found = engine_on_cpu.find_all(job, nonces=range(800))
+        assert [each.nonce for each in found] == [n for n in range(800) if 4 * start + n in inside]
+        assert found
+    assert_healthy(engine_on_cpu)
 
 
 def test_the_best_by_a_score(engine_on_cpu):

@@ -7,10 +7,11 @@ zeros are as good as never met, which gives tuning a search without hits.
 
 import struct
 from abc import ABC, abstractmethod
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, reduce
+from itertools import pairwise
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from powsmith.compiler.message import Bytes, Order
 from powsmith.compiler.words import Word, select, u32
 from powsmith.errors import PuzzleError
 from powsmith.puzzles.overlap import Numbers
-from powsmith.puzzles.range_filters import Bitmap, Pairs, Spans, filled, filter_for
+from powsmith.puzzles.range_filters import Buckets, Pairs, Spans, filled, filter_for
 
 Tests = tuple[Word, Word]  # The filter, and the exact test.
 _SAMPLES = 512  # Random digests, to estimate the chance of a score.
@@ -162,35 +163,44 @@ def _little(data: bytes) -> int:
     return int.from_bytes(data, "little")
 
 
-def _trace_ranges(digest: Bytes, start: Word, order: Order, near: Spans | Bitmap) -> Tests:
-    """The data are the filter's, the steps of a bisection, and each range's two ends."""
-    words = _words(digest, order)
+def _trace_ranges(digest: Bytes, start: Word, order: Order, near: Spans | Buckets) -> Tests:
+    """The data are the filter's, the steps of a bisection, an index of where it starts, and the ranges."""
+    words, index = _words(digest, order), start + near.words + 2
     passes = near.trace(words[0], start)
+    earliest = fetch(index + (words[0] >> 32 - near.index_bits)) if near.index_bits else u32(0)
 
     def end(number: Word, which: int) -> list[Word]:
-        first = start + near.words + 2 + number * (2 * len(words))
+        first = index + (1 << near.index_bits) + number * (2 * len(words))
         return [fetch(first, which * len(words) + k) for k in range(len(words))]
 
     def halve(_: Word, state: list[Word]) -> list[Word]:
         found, step = state
         return [select(_at_most(end(found + step, 0), words), found + step, found), step >> 1]
 
-    found, _ = repeat(fetch(start, near.words), halve, [u32(0), fetch(start, near.words + 1)])
+    found, _ = repeat(fetch(start, near.words), halve, [earliest, fetch(start, near.words + 1)])
     return passes, _at_most(end(found, 0), words) & _at_most(words, end(found, 1))
+
+
+def _bisection(tops: Pairs, bits: int) -> tuple[list[int], int]:
+    """For each value of the top `bits`, the last range that starts below it. And the steps from there."""
+    lows = [low >> 32 - bits for low, _ in tops]
+    index = [max(0, bisect_left(lows, value) - 1) for value in range((1 << bits) + 1)]
+    return index[:-1], max(after - before for before, after in pairwise(index)).bit_length()
 
 
 class Within(Criterion):
     """The `ranges` are ascending and apart. The filter tests whether the top word is `near` one."""
 
-    def __init__(self, ranges: Pairs, size: int, order: Order, near: Spans | Bitmap | None = None) -> None:
+    def __init__(self, ranges: Pairs, size: int, order: Order, near: Spans | Buckets | None = None) -> None:
         self._ranges, self._size, self._order = ranges, size, order
-        steps = (len(ranges) - 1).bit_length()
         tops = [(low >> 8 * size - 32, high >> 8 * size - 32) for low, high in ranges]
         self._near = near or filter_for(tops)
         self.kind = Kind(_trace_ranges, (order, self._near))
         head, self.passing = self._near.around(tops)
-        ends = [_packed(end, size) for pair in filled(ranges, 1 << steps) for end in pair]
-        self.data = b"".join([head, struct.pack("<2I", steps, 1 << steps >> 1), *ends])
+        index, steps = _bisection(tops, self._near.index_bits)
+        ends = [_packed(end, size) for pair in filled(ranges, index[-1] + (1 << steps)) for end in pair]
+        bisection = struct.pack(f"<{2 + len(index)}I", steps, 1 << steps >> 1, *index)
+        self.data = b"".join([head, bisection, *ends])
         self.probability = sum(high - low + 1 for low, high in ranges) / (1 << 8 * size)
 
     def holds(self, digest: bytes) -> bool:

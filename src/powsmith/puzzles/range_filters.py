@@ -1,4 +1,4 @@
-"""The hot loop's test of a digest's top word against ranges: a few spans around them, or else a bitmap."""
+"""The hot loop's test of a digest's top word against ranges: a few spans around them, or else buckets."""
 
 import struct
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from powsmith.compiler.kernel import fetch
-from powsmith.compiler.words import Word, select
+from powsmith.compiler.words import Word
 
 Pairs = Sequence[tuple[int, int]]  # Ascending ranges. Both ends count.
 _MOST_SPANS = 8
 _RARE = 2**-10  # A filter that passes less costs no time in the full test.
-_BITS_FOR_EACH, _MOST_BITS = 11, 23  # As powers of two. The largest bitmap has 1 MiB.
+_BUCKETS_FOR_EACH, _MOST_BUCKETS = 3, 18  # As powers of two. The most take 1 MiB.
 
 
 def filled(pairs: Pairs, count: int) -> Pairs:
@@ -26,6 +26,10 @@ class Spans(NamedTuple):
     @property
     def words(self) -> int:
         return 2 * self.spans
+
+    @property
+    def index_bits(self) -> int:
+        return 0
 
     def trace(self, top: Word, start: Word) -> Word:
         near = top - fetch(start, 0) <= fetch(start, 1)
@@ -42,36 +46,60 @@ class Spans(NamedTuple):
         return data, min(1, sum(high - low + 1 for low, high in spans) / 2**32)
 
 
-class Bitmap(NamedTuple):
-    """The data have a bit for each value of the top `bits`, which is set if a range has such a digest."""
+class Buckets(NamedTuple):
+    """The top `bits` pick a word of the data, which tells of the ranges' digests that start so.
+
+    Its upper half says which of their next bits can be 1, and its lower half which can be 0. So a bucket with
+    one narrow range passes hardly anything else.
+    """
 
     bits: int
 
     @property
     def words(self) -> int:
-        return 1 << self.bits - 5
+        return 1 << self.bits
+
+    @property
+    def index_bits(self) -> int:
+        """Of the top, which say where the full test's bisection starts."""
+        return self.bits - 3
+
+    @property
+    def _next_bits(self) -> int:
+        return min(16, 32 - self.bits)
+
+    @property
+    def _all(self) -> int:
+        return (1 << self._next_bits) - 1
 
     def trace(self, top: Word, start: Word) -> Word:
-        place = top >> 32 - self.bits
-        word = fetch(start + (place >> 5))
-        for distance in 16, 8, 4, 2, 1:  # Words shift only by constants.
-            word = select(place & distance == 0, word, word >> distance)
-        return word & 1 != 0
+        following = top << self.bits >> 32 - self._next_bits
+        needed = following << 16 | following ^ self._all
+        return needed & ~fetch(start + (top >> 32 - self.bits)) == 0
+
+    def _word(self, low: int, high: int) -> int:
+        """For next bits from `low` to `high`. From the first in which those differ, all can be either."""
+        either = (1 << (low ^ high).bit_length()) - 1
+        return (low | either) << 16 | low ^ self._all | either
 
     def around(self, tops: Pairs) -> tuple[bytes, float]:
-        digits, shift = bytearray(b"0" * (1 << self.bits)), 32 - self.bits
+        words, unused = [0] * self.words, 32 - self.bits - self._next_bits
         for low, high in tops:
-            first, end = low >> shift, (high >> shift) + 1
-            digits[first:end] = b"1" * (end - first)
-        bitmap = int(digits[::-1], 2)
-        return bitmap.to_bytes(4 * self.words, "little"), bitmap.bit_count() / len(digits)
+            first, start = divmod(low >> unused, self._all + 1)
+            last, end = divmod(high >> unused, self._all + 1)
+            for bucket in range(first, last + 1):
+                words[bucket] |= self._word(
+                    start if bucket == first else 0, end if bucket == last else self._all
+                )
+        passed = sum(1 << (word >> 16 & word).bit_count() for word in words if word)
+        return struct.pack(f"<{self.words}I", *words), passed / 2 ** (32 - unused)
 
 
-def filter_for(tops: Pairs) -> Spans | Bitmap:
+def filter_for(tops: Pairs) -> Spans | Buckets:
     """Spans cost less, but around many scattered ranges they pass nearly every digest."""
     steps = (len(tops) - 1).bit_length()
     spans = Spans(min(1 << steps, _MOST_SPANS))
     if len(tops) <= _MOST_SPANS or (passing := spans.around(tops)[1]) < _RARE:
         return spans
-    bitmap = Bitmap(min(steps + _BITS_FOR_EACH, _MOST_BITS))
-    return bitmap if 4 * bitmap.around(tops)[1] < passing else spans
+    buckets = Buckets(min(steps + _BUCKETS_FOR_EACH, _MOST_BUCKETS))
+    return buckets if 4 * buckets.around(tops)[1] < passing else spans
