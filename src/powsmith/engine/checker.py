@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from powsmith.compiler.cost import Cost
 from powsmith.compiler.graph import Fault
@@ -10,9 +10,9 @@ from powsmith.engine.areas import Area
 from powsmith.engine.lifetime import in_background
 from powsmith.engine.programs import Program
 from powsmith.engine.reference import Reference, checked
-from powsmith.engine.search import Portion, SelfTest
+from powsmith.engine.search import SelfTest
 from powsmith.errors import DeviceError, PuzzleError
-from powsmith.kernels.launch import Outcome
+from powsmith.kernels.launch import Hit, Outcome
 from powsmith.puzzles import Job, Puzzle, Solution
 from powsmith.puzzles.criteria import Criterion
 
@@ -48,26 +48,35 @@ class Checker:
     def digest(self, job: Job, row: int, nonce: int) -> bytes:
         return checked(job, row, nonce) if job.check else self._reference(job).digest(job, row, nonce)
 
-    def solutions(self, portion: Portion, outcome: Outcome) -> list[Solution]:
-        """The hits, hashed again, or the first if that is enough. A wrong hit raises."""
-        search, area, test, _ = portion
-        found = []
-        if len(set(outcome.hits)) < len(outcome.hits):
-            raise DeviceError("it reported one nonce twice")
-        for row, nonce in outcome.hits[:1] if search.first else outcome.hits:
-            if search.done():  # One check may take seconds.
-                break
-            found.append(self.solution(search.job, area, test, row, nonce))
-        return found
+    def solutions(
+        self,
+        job: Job,
+        area: Area,
+        test: Criterion,
+        hits: Sequence[Hit],
+        first: bool,
+        ended: Callable[[], bool],
+    ) -> list[Solution]:
+        """The hits, or only the `first`, hashed again until the search has `ended`. A wrong hit raises.
 
-    def solution(self, job: Job, area: Area, test: Criterion, row: int, nonce: int) -> Solution:
-        if not (0 <= row - area.row < area.rows and 0 <= nonce - area.nonce < area.nonces):
-            raise DeviceError(f"it reported nonce {nonce}, which is outside its slice")
-        digest = self.digest(job, row, nonce)
-        if not test.holds(digest):
-            complaint = f"it reported nonce {nonce}, whose {job.puzzle.name} hash is wrong"
-            raise self._blame(job, row, nonce, complaint)
-        return Solution(row, nonce, digest, int.from_bytes(digest, job.puzzle.order))
+        A scan may have millions, so all that they share is looked up once.
+        """
+        if len(set(hits)) < len(hits):
+            raise DeviceError("it reported one nonce twice")
+        digest_of = checked if job.check else self._reference(job).digest
+        first_row, rows, first_nonce, nonces = area
+        holds, order, found = test.holds, job.puzzle.order, []
+        for row, nonce in hits[:1] if first else hits:
+            if ended():  # One check may take seconds.
+                break
+            if not (0 <= row - first_row < rows and 0 <= nonce - first_nonce < nonces):
+                raise DeviceError(f"it reported nonce {nonce}, which is outside its slice")
+            digest = digest_of(job, row, nonce)
+            if not holds(digest):
+                complaint = f"it reported nonce {nonce}, whose {job.puzzle.name} hash is wrong"
+                raise self._blame(job, row, nonce, complaint)
+            found.append(Solution._make((row, nonce, digest, int.from_bytes(digest, order))))
+        return found
 
     def _blame(self, job: Job, row: int, nonce: int, complaint: str) -> Exception:
         """What the hash function means tells a wrong puzzle from a wrong device."""

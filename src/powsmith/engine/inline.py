@@ -41,10 +41,11 @@ def trivial(supervisor: Supervisor, job: Job, area: Area) -> tuple[Solution, int
     if not outcome.hits:
         return None
     try:
-        return cpu.checker.solution(job, area, job.test, *outcome.hits[0]), outcome.hashes
+        [solution] = cpu.checker.solutions(job, area, job.test, outcome.hits, first=True, ended=lambda: False)
     except DeviceError as error:
         cpu.retire(error)
         return None
+    return solution, outcome.hashes
 
 
 def _idle_worker(supervisor: Supervisor) -> Worker | None:

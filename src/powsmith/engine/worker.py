@@ -312,17 +312,18 @@ class Worker:
             self._scheduler.settle(portion, again=[area])
 
     def _check(self, portion: Portion, outcome: Outcome) -> None:
+        search, area, test, _ = portion
         found = []
         try:
-            found = self.checker.solutions(portion, outcome)
+            found = self.checker.solutions(search.job, area, test, outcome.hits, search.first, search.done)
         except Exception as error:
             if type(error) is DeviceError:
                 self.retire(error)
             else:
-                portion.search.end(error)
+                search.end(error)
         if found:
-            self._scheduler.deliver(portion.search, found)
-        self._scheduler.settle(portion, again=[] if found else [portion.area], here=True)
+            self._scheduler.deliver(search, found)
+        self._scheduler.settle(portion, again=[] if found else [area], here=True)
 
     def _note_work(self, search: Search[Any], loaded: LoadedProgram, seconds: float) -> None:
         loaded.worked(seconds)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from powsmith.compiler.layout import HEADER_WORDS, STATUS_WORDS, TASK_WORDS, Header, Status
 
+Hit = tuple[int, int]  # A row and a nonce, unchecked.
 HIT_CAPACITY = 4096  # Of one slice.
 MAX_SLICES = 64  # Of one launch.
 _FIRST_CAPACITY = 8  # One hit is enough, and the words of a digest need this many.
@@ -27,7 +28,7 @@ class Slice(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    hits: list[tuple[int, int]]  # Rows and nonces, unchecked.
+    hits: list[Hit]
     complete: bool  # Every nonce was tried, and every hit is listed.
     hashes: int
     fault: int = 0  # A `graph.Fault`.

@@ -45,7 +45,7 @@ def _count(numbers: range) -> int:
 
 def runs(numbers: range, expected: float) -> Iterator[range]:
     """Short enough to be searched whole. They are cut at hundreds, where an ascending counter's rows end."""
-    hashes = max(min(expected, 1 << 64) / _RUNS, min(4 * expected, _BRIEF_RUN))
+    hashes = max(min(expected, 1 << 64) / _RUNS, min(expected, _BRIEF_RUN))
     step = 100 * math.ceil(hashes / 100)
     for start in range(numbers.start - numbers.start % step, numbers.stop, step):
         yield overlap(numbers, range(start, start + step))
