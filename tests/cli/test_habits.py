@@ -121,6 +121,10 @@ def test_what_is_no_duration(spelt):
         text.seconds(spelt)
 
 
+def test_a_duration_that_rounds_to_a_second_is_shown_as_one():
+    assert [text.show_duration(seconds) for seconds in (0.9994, 0.9996)] == ["999 ms", "1.0 s"]
+
+
 def test_shares():
     assert [text.share(spelt) for spelt in ("50%", " 12.5 % ", "0.5", "1", "100%")] == [0.5, 0.125, 0.5, 1, 1]
     for spelt in ("", "%", "0", "0%", "50", "101%", "nan", "half"):
