@@ -12,6 +12,7 @@ def command(monkeypatch, capsys):
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["powsmith", *map(str, arguments)])
+        monkeypatch.setattr(dispatch, "_said", set())
         with pytest.raises(SystemExit) as exit:
             dispatch.run()
         return subprocess.CompletedProcess(arguments, exit.value.code, *capsys.readouterr())

@@ -95,6 +95,18 @@ def test_the_loss_of_the_last_device_is_a_failure_of_one_line(arguments):
     assert (done.stdout, done.stderr, done.returncode) == (b"", b"powsmith: cpu is retired: gone\n", 1)
 
 
+def test_a_warning_that_comes_after_the_same_failure_is_left_out():
+    """The thread that retires the last device may be the slower of the two."""
+    code = """if True:
+        import atexit, logging
+        atexit.register(logging.warning, "Could not determine home directory.")
+        import powsmith.__main__
+    """
+    arguments = ["webcash", "info", "--wallet", "~no-such-user/wallet"]
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, timeout=200)
+    assert (done.stderr, done.returncode) == (b"powsmith: Could not determine home directory.\n", 1)
+
+
 def test_a_reader_that_leaves_ends_the_scan():
     with started(FLOOD) as process:
         assert process.stdout.readline().strip().isdigit()

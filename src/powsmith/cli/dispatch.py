@@ -5,8 +5,10 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NoReturn, TextIO
 
 import typer
 
@@ -60,18 +62,25 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     return app
 
 
-_warned: set[str] = set()
+# The loss of the last device is one thread's warning and another's failure, in either order.
+_said: set[str] = set()
+_saying = threading.RLock()
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    news = record.getMessage() not in _warned
-    _warned.add(record.getMessage())
-    return news
+def _say_once(message: str, write: Callable[[], None]) -> None:
+    with _saying:
+        if message not in _said:
+            _said.add(message)
+            write()
+
+
+class _Warnings(logging.StreamHandler[TextIO]):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say_once(record.getMessage(), partial(super().emit, record))
 
 
 def _fail(message: object, status: int) -> NoReturn:
-    if str(message) not in _warned:  # The loss of the last device is first a warning, then the failure.
-        print(f"powsmith: {printable(str(message), 2000)}", file=sys.stderr)
+    _say_once(str(message), partial(print, f"powsmith: {printable(str(message), 2000)}", file=sys.stderr))
     sys.exit(status)
 
 
@@ -87,9 +96,7 @@ def _prepare_streams() -> None:
 def run() -> NoReturn:
     """Exit 2 for bad usage or input (`ValueError`), 1 for a run-time failure; one line either way."""
     _prepare_streams()
-    warnings = logging.StreamHandler()
-    warnings.addFilter(_is_news)
-    logging.basicConfig(format="powsmith: %(message)s", handlers=[warnings])
+    logging.basicConfig(format="powsmith: %(message)s", handlers=[_Warnings()])
     command = typer.main.get_command(_application(sys.argv[1:]))
     try:
         status = command.main(prog_name="powsmith", standalone_mode=False)
