@@ -20,6 +20,8 @@ from tests.support import wait_until
 
 def running(function, thread=None):
     frames = sys._current_frames()
+    # This one would make a cycle. Any thread might collect it, and free LLVM's objects during a fork.
+    del frames[threading.get_ident()]
     stacks = map(traceback.walk_stack, [frames[thread.ident]] if thread else frames.values())
     return any(frame.f_code.co_name == function for stack in stacks for frame, _ in stack)
 
