@@ -217,6 +217,7 @@ def test_programs_are_dropped(monkeypatch):
                 "one of many", lambda a, k=k: Bytes.of([a.nonce ^ k], "big"), data_size=0, digest_size=4
             )
             assert engine.solve(Job(puzzle, b"", 0), nonces=range(99)).wait().nonce == k
+            wait_until(lambda: not engine.scheduler.searches)  # Until then, its program counts as needed.
         assert len(engine._supervisor.cpu.loader.loaded) == 3
 
 

@@ -190,6 +190,8 @@ def test_other_jobs_keep_their_cpus_and_an_unusable_gpu_is_reported(cluster, ray
             assert [device.description.endswith(" 1 thread") for device in engine.stats()] == [True, True]
             assert list(rates(engine, algorithms.sample("nano"), 0)) == ["ray"]
         ray.kill(tenant)
+    # Until Ray has given that node up, later tests would be offered its GPU.
+    wait_until(lambda: sum(node["Alive"] for node in ray.nodes()) == 1)
 
 
 def test_too_little_memory_is_the_searchs_error(cluster):

@@ -271,6 +271,7 @@ def test_every_form_that_a_card_may_be_given_is_exact(device, maker, int64):
 
 def test_a_tuned_kernel_is_built_once_and_not_timed_again(device, monkeypatch, tmp_path):
     monkeypatch.setenv("POWSMITH_CACHE", str(tmp_path))
+    monkeypatch.setattr(tuner, "_HEAT_SECONDS", 60)  # A race that is given up is not remembered.
     device.target.software, builds, build = False, [], device.build
     device.build = lambda *arguments: builds.append(1) or build(*arguments)
     choices = []

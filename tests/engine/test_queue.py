@@ -6,6 +6,7 @@ import pytest
 
 from powsmith.engine.batch import Action, decide
 from powsmith.engine.bridge import Bridge
+from powsmith.engine.pacer import Pacer
 from tests.engine.fakes import A, B, C, job, nonces_of, roots_from_now, solving
 from tests.support import wait_until
 
@@ -35,9 +36,9 @@ def test_winding_down_keeps_what_is_under_way(engine, device):
     assert unstarted.wait(60) == []
 
 
-def test_a_search_that_is_likely_solved_gets_one_slice_at_a_time(engine, device):
+def test_a_search_that_is_likely_solved_gets_one_slice_at_a_time(engine, device, monkeypatch):
     """Each slice runs until its own hit, so a second one doubles the wait."""
-    engine.solve(job(10**5)).wait()
+    monkeypatch.setattr(Pacer, "learn", lambda *_: None)  # A slow moment would shrink slices to a few hashes.
     for _ in range(20):
         del device.turns[:]
         found = engine.solve(job(300)).wait().nonce

@@ -43,6 +43,7 @@ def test_one_launch_carries_many_easy_jobs(engine, device):
     engine.warm(job())
     engine.throttle(0)
     searches = [engine.solve(job(4, bytes([k]) * 32)) for k in range(20)]
+    wait_until(lambda: all(search.cost for search in searches))  # The device's thread has seen them.
     engine.throttle(1)
     assert all(solving(search.job, [search.wait().nonce]) for search in searches)
     assert len({piece.data for piece in device.turns[0]}) == 20
@@ -78,6 +79,8 @@ def test_batches_alternate_whole_between_equal_searches(engine, device, turns):
 
 
 def test_a_long_batch_shares_the_device_with_other_puzzles(engine, device):
+    for loaded in job(pad_lines=10**6), job():
+        engine.warm(loaded)
     engine.solve(job(2**60, A, pad_lines=10**6))
     engine.solve(job(2**60, B, pad_lines=10**6))  # It waits for the scratchpad, and must not take C's turns.
     engine.solve(job(root=C))

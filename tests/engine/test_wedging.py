@@ -22,12 +22,14 @@ from tests.support import wait_until
 
 @pytest.fixture
 def impatient(monkeypatch):
+    """Quick ticks, and so many of them that a slow device is not retired until a test allows fewer."""
     monkeypatch.setattr(watchdog, "TICK_SECONDS", 0.05)
-    monkeypatch.setattr(watchdog, "LAUNCH_TICKS", 40)
+    monkeypatch.setattr(watchdog, "LAUNCH_TICKS", 4000)
     monkeypatch.setattr(watchdog, "COMPILE_TICKS", 4000)
 
 
-def test_a_device_that_never_answers_is_retired_and_its_work_goes_to_another(impatient):
+def test_a_device_that_never_answers_is_retired_and_its_work_goes_to_another(impatient, monkeypatch):
+    monkeypatch.setattr(watchdog, "LAUNCH_TICKS", 50)
     hung = Fake("fake:0")
     hung.going.clear()
     with Engine([hung, Fake("fake:1")]) as engine:
@@ -72,11 +74,13 @@ def test_nobody_waits_for_ever_for_a_driver_that_never_lists_its_cards(impatient
 
 
 @posix
-def test_a_stopped_webgpu_process_is_retired_and_ended(impatient):
+def test_a_stopped_webgpu_process_is_retired_and_ended(impatient, monkeypatch):
     with open_engine("webgpu") as engine:
         engine.solve(job(10)).wait()
         child = psutil.Process(engine._supervisor.workers[0].device.child.process.pid)
         child.send_signal(signal.SIGSTOP)
+        wait_until(lambda: child.status() == psutil.STATUS_STOPPED)
+        monkeypatch.setattr(watchdog, "LAUNCH_TICKS", 10)
         with pytest.raises(DeviceError, match="has not answered"):
             engine.solve(job(10)).wait(60)
         wait_until(lambda: not child.is_running())
@@ -88,12 +92,12 @@ def test_a_process_that_slept_does_not_take_its_device_for_hung():
         import signal, subprocess
         from powsmith.engine import watchdog
 
-        watchdog.TICK_SECONDS, card = 0.05, Fake()
+        watchdog.TICK_SECONDS, watchdog.LAUNCH_TICKS, card = 0.05, 50, Fake()
         card.going.clear()
         engine = Engine([card])
         search = engine.solve(job(10))
         wait_until(lambda: card.turns)
-        subprocess.run(f"kill -STOP {os.getpid()}; sleep 1.5; kill -CONT {os.getpid()}", shell=True)
+        subprocess.run(f"kill -STOP {os.getpid()}; sleep 3; kill -CONT {os.getpid()}", shell=True)
         card.going.set()
         print(bool(search.wait(60)), engine.stats()[0].retired)
     """
@@ -105,6 +109,8 @@ def test_interrupts_at_random_moments_leave_no_lock_and_no_search():
     code = """
         from benchmarks.endurance import interrupt
 
+        # Python reports an interrupt that strikes a finalizer, and drops it.
+        sys.unraisablehook = lambda lost: lost.exc_type is KeyboardInterrupt or sys.__unraisablehook__(lost)
         print(interrupt("cpu", 1500))
     """
     assert python(code) == ("0\n", "", 0)
@@ -131,7 +137,12 @@ def test_searches_that_a_child_inherits_end_there():
     code = """
         from powsmith import nano
 
-        works = nano.generate_many(["11" * 32] * 300, "fffff00000000000", threads=1)
+        def roots():  # No search ends before all have been started.
+            shared_engine(threads=1).throttle(0)
+            yield from ["11" * 32] * 250
+            shared_engine(threads=1).throttle(1)
+
+        works = nano.generate_many(roots(), "fffffe0000000000", threads=1)
         next(works)
         if not os.fork():
             try:

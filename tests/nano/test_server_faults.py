@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 from concurrent.futures import Future
 
 import aiohttp
@@ -87,9 +88,10 @@ def test_a_stalled_connection_is_ended(monkeypatch, sent, answer):
 
     async def main():
         async with broken_server() as address:
-            reader, writer = await asyncio.open_connection(*address)
+            connection = socket.create_connection(address)  # It sends before the server's clock starts.
+            connection.sendall(post_bytes({"action": "status"})[:sent])
+            reader, writer = await asyncio.open_connection(sock=connection)
             with contextlib.closing(writer):
-                writer.write(post_bytes({"action": "status"})[:sent])
                 assert await reader.read(12) == answer
 
     asyncio.run(main())

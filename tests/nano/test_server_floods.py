@@ -30,6 +30,7 @@ def test_two_thousand_unfinished_headers_cost_little_and_keep_nobody_out(kibibyt
 
 def test_requests_piled_up_behind_a_waiting_one_are_left_unread(server):
     with server.begin("work_generate", hash=ROOT_A, difficulty=IMPOSSIBLE) as connection:
+        server.await_searches(1)
         connection.settimeout(0.5)
         with pytest.raises(TimeoutError):
             for _ in range(1000):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from powsmith.nano.server import store
-from tests.nano.facts import EASY, IMPOSSIBLE, ROOT_A, ROOT_B, WORK_A, WORK_B, numbered_roots, solves
+from tests.nano.facts import EASY, IMPOSSIBLE, ROOT_A, ROOT_B, TRIVIAL, WORK_A, WORK_B, numbered_roots, solves
 from tests.nano.serving import serving
 from tests.support import wait_until
 
@@ -134,6 +134,8 @@ def test_a_store_that_cannot_be_written_costs_one_warning_until_it_can(tmp_path)
 
 def test_a_locked_store_holds_up_no_work(start, path):
     with start() as server, contextlib.closing(sqlite3.connect(path)) as other:
+        # This loads the kernel, which could take longer than a write waits for the lock. It is not stored.
+        work_for(server, numbered_roots(1)[0], TRIVIAL)
         other.execute("BEGIN EXCLUSIVE")
         with server.begin("work_precache", hash=ROOT_A, difficulty=EASY):
             work_for(server, ROOT_B)
@@ -162,6 +164,7 @@ def test_other_work_never_pushes_out_a_precache(start):
 
 def test_each_kind_is_trimmed_to_its_newest(monkeypatch, tmp_path, path):
     monkeypatch.setattr(store, "LEAST_KEPT", 0)
+    monkeypatch.setattr(store, "_LOCK_SECONDS", 60)  # So that `written` waits for a slow disk.
 
     async def main():
         with contextlib.closing(store.Store(tmp_path, 3)) as kept:

@@ -8,13 +8,16 @@ import shlex
 import signal
 import subprocess
 import sys
+from itertools import chain, repeat
+from types import SimpleNamespace
 
 import pytest
 
+from powsmith.salts import goal
 from tests import manual
 from tests.salts import oracle
 from tests.salts.oracle import CODE, ME, assert_found
-from tests.support import POWSMITH, run
+from tests.support import POWSMITH, run, wait_until
 
 CREATE2 = ["salt", "create2", "-i", CODE]
 TEMPO_SEED = "157"  # Of many seeds, one whose first find comes early.
@@ -73,8 +76,12 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_search(command, 
     assert "cannot append to" in done.stderr
 
 
-def test_the_time_limit(command):
-    best = command(*CREATE2, "--best", "--time-limit", "0.3s", "--json", "--seed", 1)
+def test_the_time_limit(command, monkeypatch):
+    # The first searches have a minute to compile and find, and each later one has what is left: 0.3 s.
+    clock = SimpleNamespace(monotonic=chain([0] * 4, repeat(59.7)).__next__)
+    with monkeypatch.context() as patch:
+        patch.setattr(goal, "time", clock)
+        best = command(*CREATE2, "--best", "--time-limit", "60s", "--json", "--seed", 1)
     addresses = [int(address, 16) for address, _ in finds(best.stdout)]
     assert best.returncode == 0 and len(addresses) > 1
     assert addresses == sorted(set(addresses), reverse=True)
@@ -101,7 +108,7 @@ def test_finds_come_at_once_a_long_wait_is_announced_and_ctrl_c_keeps_all(tmp_pa
     with process:
         try:
             estimate = process.stderr.readline()
-            assert (tmp_path / "printed").read_text()
+            wait_until((tmp_path / "printed").read_text)
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == 130
         finally:

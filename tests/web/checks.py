@@ -18,6 +18,17 @@ ABORT = f"""
     await NanoPow.work_generate(root, {{ ...options, difficulty: "ff00000000000000" }});
     return [result, reports];"""
 
+# Runs an endless search until a report satisfies `done`, and gives all reports.
+UNTIL = f"""
+    const until = async (done) => {{
+        const stop = new AbortController(), reports = [];
+        const onProgress = (report) => (reports.push(report), done(report) && stop.abort());
+        const {{ error }} = await NanoPow.work_generate(
+            "{ROOT_B}", {{ difficulty: "{IMPOSSIBLE}", effort: 1, signal: stop.signal, onProgress }});
+        if (error !== "Cancelled") throw new Error(error);
+        return reports;
+    }};"""
+
 
 def assert_solved(result, difficulty, root=ROOT_B):
     assert list(result) == ["hash", "work", "difficulty"], result

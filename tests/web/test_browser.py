@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from tests.web.browsers import in_page, main_thread_tasks, serve
-from tests.web.checks import aborts, generates
+from tests.web.checks import UNTIL, aborts, generates
 
 LIGHT = "fff0000000000000"  # 4,096 hashes, for a software GPU.
 
@@ -33,8 +33,9 @@ def test_a_hidden_tab_progresses(page, api):
 
 
 def test_a_software_adapter_is_not_the_default(page):
-    report = aborts(partial(in_page, page))
+    *_, report = in_page(page, UNTIL + "return until(({ api, fallback }) => fallback || api !== 'wasm')")
     assert (report["api"], report["fallback"]) == ("wasm", "WebGPU is emulated in software here")
+    assert aborts(partial(in_page, page))["api"] == "wasm"
 
 
 def test_from_another_origin(page, module):

@@ -50,6 +50,7 @@ def test_found_work_goes_with_its_hash(demo):
     expect(demo.status).to_have_text("Found")
     assert solves(demo.hash.input_value(), demo.work.input_value(), "fffff00000000000")
     demo.copy.click()
+    expect(demo.page.locator("#copy")).to_have_text("Copied")
     assert demo.page.evaluate("navigator.clipboard.readText()") == demo.work.input_value()
 
     demo.hash.fill(ROOT_A)
@@ -135,7 +136,7 @@ def test_a_double_click_searches_and_a_click_or_an_edit_cancels(demo):
     for cancel in demo.go.click, lambda: demo.hash.fill(ROOT_A):
         demo.go.dblclick(delay=30)
         expect(demo.status).to_contain_text("Searching: WebAssembly")
-        assert float(demo.page.inner_text("#rate")) > 0
+        assert float(demo.page.inner_text("#rate").replace(",", "")) > 0
         cancel()
         expect(demo.status).to_have_text("Cancelled")
         assert demo.page.inner_text("#rate") == "0"

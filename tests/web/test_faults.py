@@ -6,7 +6,7 @@ import pytest
 
 from tests.nano.facts import IMPOSSIBLE, ROOT_B
 from tests.web.browsers import in_page
-from tests.web.checks import aborts, assert_solved, generates
+from tests.web.checks import UNTIL, aborts, assert_solved, generates
 
 WORTH_A_GPU = "fffff80000000000"
 
@@ -20,17 +20,6 @@ PRELUDE = """
     window.devices = [];
     after(GPUAdapter, "requestDevice", async (made) => devices[devices.push(await made) - 1]);
 """
-
-# Runs an endless search until a report satisfies `done`, and gives all reports.
-UNTIL = f"""
-    const until = async (done) => {{
-        const stop = new AbortController(), reports = [];
-        const onProgress = (report) => (reports.push(report), done(report) && stop.abort());
-        const {{ error }} = await NanoPow.work_generate(
-            "{ROOT_B}", {{ difficulty: "{IMPOSSIBLE}", effort: 1, signal: stop.signal, onProgress }});
-        if (error !== "Cancelled") throw new Error(error);
-        return reports;
-    }};"""
 
 
 @pytest.fixture

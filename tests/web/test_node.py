@@ -161,14 +161,17 @@ def test_many_searches_at_once_each_get_their_own_work(node):
 
 
 def test_a_near_miss_in_the_low_bits_is_neither_returned_nor_a_fault(node):
-    """A near miss is one hash in 2^32, so searches are steered to start just before one."""
+    """A near miss is one hash in 2^32, so searches are steered to start just before one.
+
+    The second has one worker, as another could be quicker to find other work.
+    """
     before = f"crypto.getRandomValues = () => [2n * (0x{WORK_A}n - 100n)]"
     body = """
         const stop = new AbortController();
         const onProgress = ({ hashes }) => hashes > 1e5 && stop.abort();
         const difficulty = BigInt(value) + 1n;
         const missed = await NanoPow.work_generate(root, { difficulty, signal: stop.signal, onProgress });
-        return [missed, await NanoPow.work_generate(root, { difficulty: BigInt(value) })];"""
+        return [missed, await NanoPow.work_generate(root, { difficulty: BigInt(value), effort: 1 })];"""
     missed, exact = node(body, before=before, root=ROOT_A, value=str(VALUE_A))
     assert missed == {"error": "Cancelled"}
     assert exact["work"] == WORK_A
