@@ -76,13 +76,13 @@ class Scheduler:
         return [*line, *behind]
 
     def take(self, line: Sequence[Search[Any]], program: Program, operations: float) -> list[Portion]:
-        """Needs the lock. Slices that together should take about so many operations."""
+        """Needs the lock. Slices that together take about so many operations. Each search wants one."""
         portions: list[Portion] = []
         taken, left = Counter[Search[Any]](), operations
         for search in line:
             assert search.cost
             each = search.cost.operations
-            while search.wants_work(taken[search]):
+            while not taken[search] or search.wants_work(taken[search]):
                 # A sliver of a launch would leave most lanes idle.
                 if portions and (left < operations / 8 or len(portions) == MAX_SLICES or program.memory):
                     return portions

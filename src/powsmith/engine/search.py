@@ -100,6 +100,10 @@ class Search(SafeFuture[Result]):
         """Of a device that already has `running` of its hashes, and cannot take them back."""
         return bool(self.todo) and len(self.checks) < 4
 
+    def wants_help(self, overhead: float) -> bool:
+        """Of an idle device, although it wants no work. Joining costs as much time as so many hashes."""
+        return False
+
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
         """The most hashes, and the most rows, that are worth having in one slice."""
         return HIT_CAPACITY / 4 / max(self.test.probability, 2**-64), capacity.rows
@@ -175,6 +179,12 @@ class First(_One):
         """A further slice would be hashed for nothing, and delay the answer, if one that runs solves."""
         likely_solved = running * SURE >= self._likely or self.unsettled >= SURE * self._likely
         return bool(self.todo) and not self.checks and not likely_solved
+
+    def wants_help(self, overhead: float) -> bool:
+        """The slices that are out are sure to solve, but more devices solve sooner."""
+        devices = max(1, self.unsettled / (SURE * self._likely))
+        saved = self._likely / devices - self._likely / (devices + 1)
+        return bool(self.todo) and not self.checks and saved > overhead
 
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
         return SURE * self._likely, rows_for_one(self._likely, capacity)

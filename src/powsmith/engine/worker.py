@@ -22,6 +22,8 @@ from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
 from powsmith.kernels.launch import Outcome
 from powsmith.kernels.plan import Limits
 
+_OVERHEAD = 0.005  # Of starting and stopping a launch, as a share of a whole one.
+
 
 class DeviceStats(NamedTuple):
     name: str
@@ -196,6 +198,15 @@ class Worker:
             return False
         return search.wants_work(self._beyond_recall(search))
 
+    def _can_help(self, search: Search[Any]) -> bool:
+        """Only with a launch that stops when another device solves, so that the next search need not wait."""
+        if search.done() or search.job.pad_lines or not self.device.can_stop or not self.wants(search):
+            return False
+        loaded = self.loader.loaded.get(search.key)
+        if not loaded or not search.cost or not self._program(search):
+            return False
+        return search.wants_help(_OVERHEAD * loaded.pacer.budget / search.cost.operations)
+
     def _beyond_recall(self, search: Search[Any]) -> int:
         """Its hashes in this device's launches. Only the host gives them up as soon as it is told."""
         if not search.launches or self.device.is_host:
@@ -215,6 +226,8 @@ class Worker:
         with self._scheduler.lock:
             free = not resting and len(self._running) < room and not self.retired
             line = self._scheduler.line_up(self._ready, self._easiest_first) if free else []
+            if free and not line and not self._running:
+                line = self._scheduler.line_up(self._can_help, self._easiest_first)[:1]
             head = line[0] if line else None
             program = self._program(head) if head else None
             paused = self._paused.get(program) if program else None
