@@ -40,6 +40,7 @@ class RemoteDevice(Proxy):
     def __init__(self, number: int, description: str, facts: dict[str, Any], actor: Any) -> None:
         self.name, self.description, self._actor = f"{self.fleet}:{number}", description, actor
         self.target, self.identity, self.iterations = facts["target"], facts["identity"], facts["iterations"]
+        self.can_stop = facts["can_stop"]
         self.lost = False
         self._timed = False
 

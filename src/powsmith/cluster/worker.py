@@ -8,7 +8,7 @@ from powsmith.devices import Device, registry
 from powsmith.devices.proxy import Served
 from powsmith.errors import DeviceError
 
-FACTS = ("description", "target", "identity", "iterations")  # That the coordinator needs of a device.
+FACTS = ("description", "target", "identity", "iterations", "can_stop")  # That the coordinator needs.
 
 
 def _granted(cpus: int) -> Device:

@@ -23,9 +23,12 @@ from powsmith.errors import DeviceError
 from powsmith.kernels.recipe import Recipe
 from powsmith.puzzles import Job
 
+log = logging.getLogger("powsmith.tuner")
+
 _MARGIN = 1.01  # By which a rival must win.
 _LAUNCHES, _HEATS = 6, 2  # A heat is so many launches. Each rival's best heat counts.
 _HEAT_SECONDS = 3  # A heat that has not had its launches by then is given up.
+_RAMP_SECONDS = 0.4  # Of work, in which a card that was idle raises its clocks again.
 _TURN_SECONDS, _TURNS = 3e-4, 20  # On the CPU. The best of many short turns is little disturbed by others.
 
 
@@ -57,7 +60,7 @@ def _tune(loader: Loader, loaded: LoadedProgram, job: Job, eager: bool) -> None:
         loaded.tuned = eager  # Whoever waits for it would wait for ever.
     except Exception as error:  # The form that passed the self-test is still there.
         if not loader.scheduler.closed and not loaded.dropped:
-            logging.getLogger("powsmith").warning("a kernel stays untuned: %s", error)
+            log.warning("a kernel stays untuned: %s", error)
         loaded.tuned = True  # Only now may `warm` return, and its caller exit.
     finally:
         loaded.tuning = False
@@ -69,7 +72,7 @@ class Race:
         """An `eager` race makes work of its own while the device has no other."""
         self._loader, self._loaded, self._job, self._eager = loader, loaded, job, eager
         self._recipe = Recipe(job.puzzle, job.test.kind, loader.device.target)
-        self._cost = loaded.cost(job)
+        self._cost, self._cold_until = loaded.cost(job), 0.0
         self._programs, self._copies = [loaded.program], Counter([loaded.program.form])
 
     def run(self) -> None:
@@ -110,6 +113,8 @@ class Race:
             except (DeviceError, Uncompilable):  # Too large a workgroup, say, or shuffles over too few lanes.
                 continue
             rivals.append((program, program.threads))
+            if self._eager and not self._loader.device.software:  # It has been idle meanwhile.
+                self._cold_until = time.monotonic() + _RAMP_SECONDS
         self._loaded.building = False
         return rivals
 
@@ -121,6 +126,8 @@ class Race:
         winner = entrants[0]
         try:
             rates = self._rates_here([program for program, _ in entrants]) or self._rates_in_heats(entrants)
+            for (program, threads), rate in zip(entrants, rates, strict=True):
+                log.debug("%.3f of the best: %s, %d threads", rate / max(rates), program.form, threads)
             if max(rates) > rates[0] * _MARGIN:
                 winner = entrants[rates.index(max(rates))]
         finally:
@@ -151,11 +158,12 @@ class Race:
         return [rows * nonces / min(times) for times in zip(*turns, strict=True)]
 
     def _rates_in_heats(self, entrants: Sequence[tuple[Program, int]]) -> list[float]:
+        while time.monotonic() < self._cold_until:
+            self._heat(*entrants[0])
         rates = [0.0] * len(entrants)
         for _ in range(_HEATS):
             for number, entrant in enumerate(entrants):
-                # The first heat of all may meet a card that has lowered its clocks while it was idle.
-                if number == 0 or not rates[number] or rates[number] > 0.9 * max(rates):
+                if not rates[number] or rates[number] > 0.9 * max(rates):
                     rates[number] = max(rates[number], self._heat(*entrant))
         return rates
 
