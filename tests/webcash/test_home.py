@@ -271,7 +271,10 @@ def test_two_servers_random_commands_and_random_kills(server, stranger, wallet, 
         return reply if fate == "works" else GATEWAY_TIMEOUT
 
     server.intercept = intercept
-    for step in range(40):
+    wanted = {(True, 0), (True, -signal.SIGKILL), (False, 2)}
+    for step in range(200):
+        if step >= 40 and outcomes >= wanted:  # Which request meets which fault depends on timing.
+            break
         command = chance.choice(["mine", "mine", "mine", "check", "recover", "set-server"])
         where = chance.choice([server, stranger])
         if chance.random() < 0.4:
@@ -300,6 +303,6 @@ def test_two_servers_random_commands_and_random_kills(server, stranger, wallet, 
     assert finish("check", server, wallet)[0] == 0
     assert_settled(server, wallet)
     assert not stranger.heard
-    assert outcomes >= {(True, 0), (True, -signal.SIGKILL), (False, 2)}
+    assert outcomes >= wanted
     assert (True, 2) not in outcomes
     assert server.bank.paid > 10 * KEEP
