@@ -116,6 +116,18 @@ def test_interrupts_at_random_moments_leave_no_lock_and_no_search():
     assert python(code) == ("0\n", "", 0)
 
 
+@posix
+def test_a_timeout_that_passes_during_a_signal_s_handler_still_ends_the_wait():
+    code = """
+        from powsmith.engine.future import SafeFuture
+
+        signal.signal(signal.SIGALRM, lambda *_: time.sleep(0.15))
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        print(SafeFuture().ends_within(0.1))
+    """
+    assert python(code) == ("False\n", "", 0)
+
+
 def test_an_exit_handler_can_search_with_a_new_kernel(tmp_path):
     """It is added before the engine is imported, and so runs after the engine's own."""
     code = """

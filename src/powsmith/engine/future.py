@@ -2,16 +2,17 @@
 
 `concurrent.futures.Future` takes its lock in Python code. An interrupt there leaves the lock taken, and the
 thread that delivers the result then waits for ever. Python raises nothing between taking a lock of C's and
-entering its `with` block, so this one has only such locks, and waits on a queue of C's.
+entering its `with` block, so this one has only such locks, and sleeps on one of them.
+`SimpleQueue.get` will not do: in Python 3.11 it waits for ever if its timeout passes while it is awake.
 """
 
 import _thread
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -32,15 +33,22 @@ class SafeFuture(Future[Result]):
     def __init__(self) -> None:
         super().__init__()
         self._condition = _Guard()  # type: ignore[assignment]
-        self._for_waiter: SimpleQueue[Callable[[], None] | None] = SimpleQueue()  # None: it has ended.
+        self._for_waiter: deque[Callable[[], None]] = deque()
+        self._bell = _thread.allocate_lock()  # Releasing it wakes one waiter.
+        self._bell.acquire()
         self.add_done_callback(SafeFuture._wake_waiters)  # type: ignore[arg-type]
 
     def hand_to_waiter(self, function: Callable[[], None]) -> None:
         """Have it called by a thread that waits for the result, unless the result comes first."""
-        self._for_waiter.put(function)
+        self._for_waiter.append(function)
+        self._ring()
+
+    def _ring(self) -> None:
+        with suppress(RuntimeError):  # It has been rung already.
+            self._bell.release()
 
     def _wake_waiters(self) -> None:
-        self._for_waiter.put(None)
+        self._ring()
         if self.cancelled():  # `concurrent.futures.wait` wakes only once an executor has taken note.
             self.set_running_or_notify_cancel()
 
@@ -50,14 +58,13 @@ class SafeFuture(Future[Result]):
     def ends_within(self, timeout: float | None) -> bool:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while not self.done() and (left := deadline - time.monotonic()) > 0:
-            try:
-                function = self._for_waiter.get(timeout=min(left, _SIGNAL_SECONDS))
-            except Empty:
-                continue
+            function = None
+            with suppress(IndexError):
+                function = self._for_waiter.popleft()
             if function:
                 function()
-            else:
-                self._for_waiter.put(None)  # For the next waiter.
+            elif self._bell.acquire(timeout=min(left, _SIGNAL_SECONDS)) and self.done():
+                self._ring()  # For the next waiter.
         return self.done()
 
     def result(self, timeout: float | None = None) -> Result:
