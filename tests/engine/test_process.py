@@ -20,8 +20,6 @@ from tests.support import wait_until
 
 def running(function, thread=None):
     frames = sys._current_frames()
-    # This one would make a cycle. Any thread might collect it, and free LLVM's objects during a fork.
-    del frames[threading.get_ident()]
     stacks = map(traceback.walk_stack, [frames[thread.ident]] if thread else frames.values())
     return any(frame.f_code.co_name == function for stack in stacks for frame, _ in stack)
 
@@ -156,6 +154,29 @@ def test_children_forked_at_any_moment_can_search(tmp_path):
         print({os.waitpid(child, 0)[1] for child in children}, solves(engine))
     """
     assert python(code, POWSMITH_CACHE=tmp_path) == ("{0} True\n", "", 0)
+
+
+@posix
+def test_a_child_forked_while_another_thread_frees_llvm_s_objects_can_search():
+    code = """
+        import llvmlite.binding as llvm
+        import powsmith.compiler.assembler
+
+        def linger():
+            if threading.current_thread().name == "freeing":
+                inside.set()
+                time.sleep(0.3)
+
+        inside, context = threading.Event(), llvm.create_context()
+        llvm.ffi.register_lock_callback(linger, lambda: None)
+        threading.Thread(target=context.close, name="freeing").start()
+        inside.wait()
+        if not os.fork():
+            signal.alarm(60)
+            sys.exit(not solves(shared_engine("cpu", 1)))
+        print(os.wait()[1])
+    """
+    assert python(code) == ("0\n", "", 0)
 
 
 @posix

@@ -11,7 +11,10 @@ from typing import NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-from powsmith.compiler.llvm_lock import LLVM_BUSY
+from powsmith.compiler.llvm_lock import LLVM_BUSY, hold_during_forks
+
+# llvmlite takes this around each call. Its destructors call it on whichever thread collects garbage.
+hold_during_forks(llvm.ffi.lib._lock._lock)
 
 # Of IR that is compiled in this process. They take about a second, and a child's start 0.1 s.
 _MOST_LINES = 40_000
