@@ -110,7 +110,7 @@ class Engine(Calls):
         try:
             supervisor.submit(waiting)
             supervisor.want_gpus()
-            while supervisor.seeking or any(worker.prepares(waiting) for worker in supervisor.workers):
+            while supervisor.prepares(waiting):
                 if waiting.ends_within(0.01):
                     break
             supervisor.fail_stranded()

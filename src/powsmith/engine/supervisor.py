@@ -123,24 +123,22 @@ class Supervisor:
             self.cpu.device.leaves_a_core = starting or self.seeking
 
     def lost(self, worker: Worker) -> None:
+        """Needs the lock, so that nobody sees a retired card without the search for its successor."""
         device = worker.device
-        log.warning("%s is retired: %s", device.name, worker.retired)
         if not self.named and worker is not self.cpu:
             self._failed.append((device.name.partition(":")[0], device.vendor))
             self._gpus_sought = False  # Another API may still reach the card.
         self._forget_retired()
-        self.reassign()
 
     def _forget_retired(self) -> None:
         """The next in line takes over the counts of one that is forgotten, so that no total falls."""
-        with self.scheduler.lock:
-            retired = [worker for worker in self.workers if worker.retired]
-            if len(retired) > RETIRED_KEPT:
-                oldest, heir = retired[:2]
-                heir.hashes += oldest.hashes
-                heir.errors += oldest.errors
-                self.workers = [worker for worker in self.workers if worker is not oldest]
-                self.scheduler.wakeups = [worker.wakeup for worker in self.workers]
+        retired = [worker for worker in self.workers if worker.retired]
+        if len(retired) > RETIRED_KEPT:
+            oldest, heir = retired[:2]
+            heir.hashes += oldest.hashes
+            heir.errors += oldest.errors
+            self.workers = [worker for worker in self.workers if worker is not oldest]
+            self.scheduler.wakeups = [worker.wakeup for worker in self.workers]
 
     def reassign(self) -> None:
         """A device was retired, or has refused a search."""
@@ -160,6 +158,11 @@ class Supervisor:
     @property
     def seeking(self) -> bool:
         return (self._gpus_wanted and not self._gpus_sought) or bool(self._seeker)
+
+    def prepares(self, search: Search[Any]) -> bool:
+        """Whether a device may yet be found for the search, or load or tune its program."""
+        with self.scheduler.lock:
+            return self.seeking or any(worker.prepares(search) for worker in self.workers)
 
     def _supervise(self) -> None:
         dog = watchdog.Watchdog()

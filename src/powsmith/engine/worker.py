@@ -1,5 +1,6 @@
 """The thread that keeps one device busy: at each step it starts a launch, waits for one, or sleeps."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ from powsmith.engine.threads import Wakeup
 from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
 from powsmith.kernels.launch import Outcome
 from powsmith.kernels.plan import Limits
+
+log = logging.getLogger("powsmith")
 
 _OVERHEAD = 0.005  # Of starting and stopping a launch, as a share of a whole one.
 
@@ -80,11 +83,14 @@ class Worker:
             self.errors += 1
             self.retired = self.retired or str(error) or type(error).__name__
             batches = [*self._running, *self._paused.values()]
+            if news:
+                self._supervisor.lost(self)
         for batch in batches:
             self._abandon(batch)
         self.wakeup.set()
         if news:
-            self._supervisor.lost(self)
+            log.warning("%s is retired: %s", self.device.name, self.retired)
+            self._supervisor.reassign()
 
     def _run(self) -> None:
         try:
@@ -220,10 +226,11 @@ class Worker:
         return min(self._last_end + self._last_seconds * (1 / duty - 1) - time.perf_counter(), 60)
 
     def _step(self) -> None:
-        rest, batch = self._rest(), None
-        resting = rest is None or rest > 0
-        room = self.device.depth if self.duty >= 1 else 1
-        with self._scheduler.lock:
+        batch = None
+        with self._scheduler.lock:  # The duty is read here, so a search that follows a pause meets it.
+            rest = self._rest()
+            resting = rest is None or rest > 0
+            room = self.device.depth if self.duty >= 1 else 1
             free = not resting and len(self._running) < room and not self.retired
             line = self._scheduler.line_up(self._ready, self._easiest_first) if free else []
             if free and not line and not self._running:
