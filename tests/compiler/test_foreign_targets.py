@@ -31,8 +31,8 @@ def ptxas():
     return shutil.which("ptxas") or next(packaged, None) or absent("ptxas is absent (PyPI nvidia-cuda-nvcc)")
 
 
-def assemble(job, capability, folder, planned=Form(), most=None):  # noqa: B008
-    """Each form that the card may be given. The optimiser runs too: a crash there would be the user's."""
+def assemble(job, capability, folder, planned=Form(), most=None, options=()):  # noqa: B008
+    """Each form that the card may be given, as relocatable code, which is what the driver's linker makes."""
     recipe = Recipe(job.puzzle, job.test.kind, PtxTarget(capability))
     kernel = recipe.kernel(planned)
     forms = recipe.target.forms(kernel)
@@ -42,8 +42,8 @@ def assemble(job, capability, folder, planned=Form(), most=None):  # noqa: B008
         (folder / "search.ptx").write_bytes(
             recipe.build(form._replace(gap=planned.gap, team=planned.team)).code
         )
-        options = [f"-arch=sm_{capability}", "--warning-as-error"]
-        subprocess.run([ptxas(), *options, "search.ptx", "-o", "search.cubin"], cwd=folder, check=True)
+        command = [ptxas(), f"-arch=sm_{capability}", "--compile-only", "--warning-as-error", *options]
+        subprocess.run([*command, "search.ptx", "-o", "search.cubin"], cwd=folder, check=True)
         assert (folder / "search.cubin").read_bytes().startswith(b"\x7fELF")
 
 
@@ -63,6 +63,10 @@ def test_ptx_of_conditions_and_of_sliced_forms_assembles(capability, tmp_path):
     made = conditions([oracle(0, nonce) for nonce in range(200)], puzzle.order)
     for name in made if capability == 90 else ["mask"]:
         assemble(Job(puzzle, DATA, made[name][0]), capability, tmp_path, most=None if name == "mask" else 1)
+
+
+def test_nano_keeps_its_words_in_registers(tmp_path):
+    assemble(algorithms.sample("nano"), 90, tmp_path, most=2, options=["--warn-on-spills"])
 
 
 def test_ptx_of_random_graphs_assembles(tmp_path, seeds):

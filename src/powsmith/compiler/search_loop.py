@@ -139,7 +139,7 @@ def _strides(writer: Writer, task: OpenTask) -> Iterator[Word]:
     counter = writer.variable(writer.builtin(Builtin.LANE) * each)
     with writer.forever():
         offset = writer.get(counter)
-        writer.leave(~writer.any_lane(offset < task.end))
+        writer.leave_at_end(offset, task.end)
         stopped = task.stopped()  # Asked first and acted on last, so that nothing waits for the answer.
         yield offset
         writer.leave(writer.any_lane(stopped))

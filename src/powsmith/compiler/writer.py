@@ -184,6 +184,10 @@ class Writer(ABC):
     def leave(self, condition: Word) -> None:
         self.break_if(self.value(condition))
 
+    def leave_at_end(self, offset: Word, end: Word) -> None:
+        """Of the nonces, on a GPU. A thread may go on with its neighbours, and is then not `live`."""
+        self.leave(~self.any_lane(offset < end))
+
     @contextmanager
     def count(self, start: Word | int, end: Word | int, step: Word | int = 1) -> Iterator[Word]:
         counter = self.variable(start)

@@ -221,7 +221,10 @@ class CudaDevice(Device):
 
 
 def _assembled(device: CudaDevice, ptx: bytes) -> bytes:
-    """Loading PTX would do this too, but would hold up every launch meanwhile."""
+    """Loading PTX would do this too, but would hold up every launch meanwhile.
+
+    The linker makes relocatable code, so count a kernel's instructions with `ptxas --compile-only`.
+    """
     log, options = bytearray(8192), driver.CUjit_option
     wanted = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
     linker = device.call(driver.cuLinkCreate, 2, wanted, [log, len(log)])

@@ -130,6 +130,18 @@ class PtxWriter(GpuWriter):
     def break_if(self, condition: Value) -> None:
         self.put(f"bra {self._exits[-1]}", condition)
 
+    def leave_at_end(self, offset: Word, end: Word) -> None:
+        """A warp leaves as one, when its first thread is past the end.
+
+        The driver's linker takes any other loop for one whose threads may drift apart. It then keeps no
+        value of the job in the warp's uniform registers, and BLAKE2b spills.
+        """
+        if self.in_step:
+            super().leave_at_end(offset, end)
+        else:
+            past = offset >= end + self.builtin(Builtin.THREAD) % 32
+            self.put(f"bra.uni {self._exits[-1]}", self.value(past))
+
     def special(self, which: Builtin) -> Value:
         names = {Builtin.LANES: "%lanes", Builtin.THREAD: "%thread", Builtin.THREADS: str(self.threads)}
         return Value(names.get(which, "%lane"), 32)
