@@ -11,10 +11,11 @@ from typing import NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-from powsmith.compiler.llvm_lock import LLVM_BUSY, hold_during_forks
+from powsmith.compiler.llvm_lock import LLVM_BUSY, add_inner_lock
 
 # llvmlite takes this around each call. Its destructors call it on whichever thread collects garbage.
-hold_during_forks(llvm.ffi.lib._lock._lock)
+with suppress(AttributeError):  # It is private.
+    add_inner_lock(llvm.ffi.lib._lock._lock)
 
 # Of IR that is compiled in this process. They take about a second, and a child's start 0.1 s.
 _MOST_LINES = 40_000

@@ -9,29 +9,21 @@ import threading
 from typing import Any
 
 LLVM_BUSY = threading.RLock()
-_locks: list[Any] = [LLVM_BUSY]  # In the order in which they are taken.
 
 
-def hold_during_forks(lock: Any) -> None:
-    """A further re-entrant lock, which is taken inside this one or alone."""
+def _hold_during_forks(lock: Any) -> None:
+    """The hooks are methods of C's, since Ctrl-C could end one of Python's before it releases the lock."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
+        )
+
+
+def add_inner_lock(lock: Any) -> None:
+    """A further re-entrant lock for forks to wait for, which is taken inside this one or alone."""
     with LLVM_BUSY:
-        _locks.append(lock)
+        _hold_during_forks(lock)
+        _hold_during_forks(LLVM_BUSY)  # The latest hook runs first, and this lock must be taken first.
 
 
-def _before_fork() -> None:
-    for lock in _locks:
-        lock.acquire()
-
-
-def _in_parent() -> None:
-    for lock in reversed(_locks):
-        lock.release()
-
-
-def _in_child() -> None:
-    for lock in _locks:
-        lock._at_fork_reinit()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
+_hold_during_forks(LLVM_BUSY)
