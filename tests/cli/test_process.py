@@ -77,6 +77,26 @@ def test_ctrl_c_waits_for_nothing(tmp_path, hook, arguments):
     assert (done.stderr, done.returncode) == (b"", 130)
 
 
+def test_ctrl_c_inside_a_destructor_is_not_lost():
+    code = """if True:
+        import signal
+        from powsmith.engine import Engine
+
+        class Struck:
+            def __del__(self):
+                signal.raise_signal(signal.SIGINT)
+
+        def submit(engine, search, submit=Engine.submit):
+            Struck()
+            submit(engine, search)
+
+        Engine.submit = submit
+        import powsmith.__main__
+    """
+    done = subprocess.run([sys.executable, "-c", code, *ENDLESS], capture_output=True, timeout=100)
+    assert (done.stderr, done.returncode) == (b"", 130)
+
+
 @pytest.mark.parametrize("arguments", [ENDLESS, ["bench", "nano", "--seconds", "1000", *CPU]])
 def test_the_loss_of_the_last_device_is_a_failure_of_one_line(arguments):
     code = """if True:

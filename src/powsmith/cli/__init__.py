@@ -3,6 +3,7 @@
 This module imports next to nothing, so that signals are handled from the first moment.
 """
 
+import _thread
 import os
 import signal
 import sys
@@ -15,10 +16,20 @@ def _stop(number: int, _frame: object) -> NoReturn:
     raise SystemExit(_STOPPED + number)
 
 
+def _stop_again(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python drops what a handler raises inside a destructor. A new thread runs only once that is over."""
+    ending = dropped.exc_value
+    if isinstance(ending, SystemExit) and isinstance(ending.code, int) and ending.code > _STOPPED:
+        _thread.start_new_thread(_thread.interrupt_main, (signal.Signals(ending.code - _STOPPED),))
+    else:
+        sys.__unraisablehook__(dropped)
+
+
 def main() -> NoReturn:
     # A shell's background job inherits SIGINT ignored, and keeps it so.
     signals = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) is not signal.SIG_IGN]
     try:
+        sys.unraisablehook = _stop_again
         for number in signals:
             signal.signal(number, _stop)
         from powsmith.cli.dispatch import run
