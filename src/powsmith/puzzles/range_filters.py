@@ -62,7 +62,7 @@ class Buckets(NamedTuple):
     @property
     def index_bits(self) -> int:
         """Of the top, which say where the full test's bisection starts."""
-        return self.bits - 3
+        return self.bits - _BUCKETS_FOR_EACH
 
     @property
     def _next_bits(self) -> int:
@@ -73,14 +73,16 @@ class Buckets(NamedTuple):
         return (1 << self._next_bits) - 1
 
     def trace(self, top: Word, start: Word) -> Word:
-        following = top << self.bits >> 32 - self._next_bits
-        needed = following << 16 | following ^ self._all
-        return needed & ~fetch(start + (top >> 32 - self.bits)) == 0
+        following = (top << self.bits) >> (32 - self._next_bits)
+        needed = (following << 16) | (following ^ self._all)
+        bucket = fetch(start + (top >> (32 - self.bits)))
+        return (needed & ~bucket) == 0
 
     def _word(self, low: int, high: int) -> int:
         """For next bits from `low` to `high`. From the first in which those differ, all can be either."""
         either = (1 << (low ^ high).bit_length()) - 1
-        return (low | either) << 16 | low ^ self._all | either
+        can_be_one, can_be_zero = low | either, (low ^ self._all) | either
+        return (can_be_one << 16) | can_be_zero
 
     def around(self, tops: Pairs) -> tuple[bytes, float]:
         words, unused = [0] * self.words, 32 - self.bits - self._next_bits
