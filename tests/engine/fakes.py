@@ -88,6 +88,14 @@ def pieces(tasks):
         )
 
 
+def write_answers(answer, slices, results):
+    for number, piece in enumerate(slices):
+        hits = answer(piece)
+        struct.pack_into("<2I", results, 4 * STATUS_WORDS * number, piece.first and bool(hits), len(hits))
+        for slot, work in enumerate(hits[: piece.capacity]):
+            struct.pack_into("<2I", results, 4 * piece.hits + 8 * slot, 0, work - piece.nonce)
+
+
 def honest(piece):
     works = range(piece.nonce, piece.nonce + piece.size)
     hits = [work for work in works if value(work, piece.data) >= piece.threshold]
@@ -162,13 +170,7 @@ class FakeModule(Module):
             if self.turns_left > 0:
                 results[4 * Status.PAUSED] = 1
                 return
-            for number, piece in enumerate(slices):
-                hits = (device.answer if proved else device.proof)(piece)
-                struct.pack_into(
-                    "<2I", results, 4 * STATUS_WORDS * number, piece.first and bool(hits), len(hits)
-                )
-                for slot, work in enumerate(hits[: piece.capacity]):
-                    struct.pack_into("<2I", results, 4 * piece.hits + 8 * slot, 0, work - piece.nonce)
+            write_answers(device.answer if proved else device.proof, slices, results)
 
         return Run(wait, lambda offset: device.stopped.append(slices[offset // 4 // STATUS_WORDS].data))
 

@@ -152,8 +152,8 @@ class CudaDevice(Device):
         """Needs `borrowed`. A launch that is given up, or left by Ctrl-C, keeps the slot until it ends."""
         if not (slot := self._callers) or len(tasks) + len(results) > slot.size:
             return False
-        driver.cuCtxPushCurrent(self._context)  # The caller may use CUDA too.
-        try:
+        try:  # Ctrl-C strikes after a call, and never before it.
+            driver.cuCtxPushCurrent(self._context)  # The caller may use CUDA too.
             if slot.busy():
                 return False
             slot.start(grid, tasks, results)
@@ -200,8 +200,8 @@ class CudaDevice(Device):
             with self._stopping:
                 if running and self._control is control:
                     stopped = True
-                    driver.cuCtxPushCurrent(self._context)
                     try:
+                        driver.cuCtxPushCurrent(self._context)
                         driver.cuMemcpyHtoDAsync(slot.device + offset, control.host, 4, control.stream)
                         driver.cuStreamQuery(control.stream)  # Windows sends work off only when asked.
                     finally:
