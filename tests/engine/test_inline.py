@@ -1,6 +1,8 @@
 """Searches that a waiting caller runs or checks on its own thread."""
 
+import gc
 import threading
+import weakref
 
 import pytest
 
@@ -70,7 +72,7 @@ def test_callers_and_the_device_s_thread_take_turns_with_the_cpu_s_threads(warm)
 
 
 @pytest.mark.parametrize("claimed", [2, 10**9])
-def test_many_hits_are_left_to_the_engine_s_threads_which_a_timeout_can_stop(warm, claimed):
+def test_many_hits_are_left_to_the_engine_s_threads(warm, claimed):
     """Even if the job was not expected to have many."""
     threads, nonces = set(), range(2001)
     wanted = checked_by(threads, 2)
@@ -78,6 +80,48 @@ def test_many_hits_are_left_to_the_engine_s_threads_which_a_timeout_can_stop(war
     idle(warm)
     assert nonces_of(warm.find_all(wanted, nonces=nonces)) == solving(job(2), nonces)
     assert threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("call", ["find", "find_all"])
+def test_a_timeout_does_not_wait_for_a_check(warm, monkeypatch, call):
+    monkeypatch.setattr(inline, "WAITING_SECONDS", 0.03)
+    plain, over = job(10**5), threading.Event()
+    stuck = Job(plain.puzzle, plain.data, plain.target, lambda *at: over.wait(60) and plain.check(*at))
+    idle(warm)
+    try:
+        with pytest.raises(TimeoutError):
+            getattr(warm, call)(stuck, 0.5, nonces=range(10**6))
+    finally:
+        over.set()
+
+
+def test_the_device_s_thread_finishes_what_the_caller_has_no_time_for(warm, monkeypatch):
+    wanted, nonces = job(20_000), range(200_000)
+    ran, slices = inline._ran, []
+
+    def a_part(supervisor, worker, loaded, search, hashes):
+        slices.append(search)
+        return len(slices) == 1 and ran(supervisor, worker, loaded, search, 50_000)
+
+    monkeypatch.setattr(inline, "_ran", a_part)
+    launches = idle(warm).launches
+    assert nonces_of(warm.find_all(wanted, nonces=nonces)) == solving(wanted, nonces)
+    assert len(slices) == 2
+    assert idle(warm).launches > launches
+
+
+def test_an_engine_that_is_dropped_after_a_search_needs_no_collection():
+    card = Fake()
+    engine = Engine([card])
+    engine.warm(job())
+    gc.disable()
+    try:
+        engine.find(job(300))
+        alive = weakref.ref(engine)
+        del engine
+        wait_until(lambda: card.closed and not alive())
+    finally:
+        gc.enable()
 
 
 def test_a_check_that_raises_ends_only_the_caller_s_search(warm):

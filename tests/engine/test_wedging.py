@@ -128,6 +128,73 @@ def test_a_timeout_that_passes_during_a_signal_s_handler_still_ends_the_wait():
     assert python(code) == ("False\n", "", 0)
 
 
+@posix
+def test_a_handler_s_exit_is_neither_lost_nor_taken_for_the_check_s():
+    code = """
+        import random
+        fired, exits, wanted = [], 0, job(100)
+        signal.signal(signal.SIGALRM, lambda *_: fired.append(1) or sys.exit())
+        engine = Engine("cpu", threads=1)
+        engine.warm(wanted)
+        engine.scan(job(), nonces=range(10**6)).wait()
+        sys.unraisablehook = lambda dropped: fired.append("in a destructor")
+        for delay in random.Random(0).sample(range(100, 2000), 300):
+            fired.clear()
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay / 1e6)
+                while not fired:
+                    engine.find_all(wanted, nonces=range(3000))
+                exits += "in a destructor" in fired
+            except SystemExit:
+                exits += 1
+        print(exits)
+    """
+    assert python(code) == ("300\n", "", 0)
+
+
+@posix
+def test_ctrl_c_while_the_caller_retires_a_device_strands_no_other_search():
+    code = """
+        import logging
+        from tests.engine.fakes import A, B, honest, lying
+
+        class Strike(logging.Handler):
+            def emit(self, record):
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(0.2)
+
+        logging.getLogger("powsmith").addHandler(Strike())
+        engine = Engine([Fake(answer=lambda piece: lying(piece) if piece.data == A else honest(piece))])
+        other = engine.solve(job(root=B))
+        try:
+            engine.find(job(10**12, A))
+        except KeyboardInterrupt:
+            print(type(other.exception(60)).__name__)
+    """
+    assert python(code) == ("DeviceError\n", "", 0)
+
+
+@posix
+def test_ctrl_c_during_a_fork_leaves_the_compiler_free():
+    code = """
+        import random
+        from contextlib import suppress
+        import powsmith.compiler.assembler
+
+        sys.unraisablehook = lambda dropped: None
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for delay in random.Random(0).sample(range(20, 1000), 300):
+            with suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay / 1e6)
+                if not os.fork():
+                    os._exit(0)
+                time.sleep(0.002)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+        print(solves(Engine("cpu", threads=1)))
+    """
+    assert python(code) == ("True\n", "", 0)
+
+
 def test_an_exit_handler_can_search_with_a_new_kernel(tmp_path):
     """It is added before the engine is imported, and so runs after the engine's own."""
     code = """

@@ -48,13 +48,19 @@ class Calls(ABC):
             raise
 
     def _awaited(self, search: Search[Result], timeout: float | None) -> Result:
+        job = search.job
         try:
-            self._search_here(search, timeout)
+            # This thread cannot time out while it checks a hit.
+            if not job.pad_lines and not search.on_solution and (timeout is None or job.quick_check):
+                self._search_here(search, timeout)
+                if isinstance(search, First | Lowest):
+                    search.check_on = search.hand_to_waiter
             if not search.done():
                 self.submit(search)
             return search.wait(timeout)
         finally:
             search.cancel()
+            search.check_on = None  # A cycle, which would keep the engine open.
 
     def solve(
         self,
@@ -106,10 +112,7 @@ class Calls(ABC):
         area = Area.of(job, rows, nonces)
         if not lowest and (found := self._found_here(job, area)):
             return found
-        search = _for_one(job, area, 0, lowest)
-        if not job.pad_lines:  # A memory-hard check could outlast the timeout.
-            search.check_on = search.hand_to_waiter
-        return self._awaited(search, timeout)
+        return self._awaited(_for_one(job, area, 0, lowest), timeout)
 
     def find_all(
         self,

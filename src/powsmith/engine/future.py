@@ -15,6 +15,8 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from powsmith.engine.lifetime import signals_strike_here
+
 Result = TypeVar("Result")
 _SIGNAL_SECONDS = 0.1  # On Windows, Ctrl-C does not interrupt a wait for a lock.
 
@@ -77,12 +79,16 @@ class SafeFuture(Future[Result]):
 
     def end(self, result: Any) -> None:
         """Deliver a result or an exception, unless it has just been cancelled."""
-        # A callback's `sys.exit` would end the engine's thread.
-        with suppress(InvalidStateError, SystemExit):
+        try:
             if isinstance(result, BaseException):
                 self.set_exception(result)
             else:
                 self.set_result(result)
+        except InvalidStateError:
+            pass
+        except SystemExit:  # A callback's would end a thread of the engine.
+            if signals_strike_here():
+                raise
 
     def disown(self, error: Exception) -> None:
         """In a forked child: end it with no callback, and with none of the locks of the parent's threads."""

@@ -59,21 +59,22 @@ def _idle_worker(supervisor: Supervisor) -> Worker | None:
 
 def while_waiting(supervisor: Supervisor, search: Search[Any]) -> None:
     """Drive a device from the caller's thread if the search should soon end. The rest stays in `todo`."""
-    if search.job.pad_lines or search.on_solution or not (worker := _idle_worker(supervisor)):
+    if not (worker := _idle_worker(supervisor)):
         return
     loaded = worker.loader.loaded.get(search.key)
     if not loaded or loaded.tuning or loaded.needs_tuning:  # The tuner works on the worker's launches.
         return
     cost = loaded.cost(search.job)
     rate = loaded.pacer.rate / cost.operations
-    if 2 * search.expected > WAITING_SECONDS * rate or 2 * search.expected > _MOST_HITS * search.job.expected:
+    unlucky = 2 * search.expected  # So that most searches end within the limits.
+    if unlucky > WAITING_SECONDS * rate or unlucky / search.job.expected > _MOST_HITS:
         return
-    search.cost, started = cost, time.perf_counter()
+    search.cost, search.check_on, started = cost, call, time.perf_counter()
     while search.todo and not search.done() and not worker.retired:
         left = started + WAITING_SECONDS - time.perf_counter()
         if left <= 0 or not _ran(supervisor, worker, loaded, search, left * rate):
             break
-    seconds = time.perf_counter() - started
+    search.check_on, seconds = None, time.perf_counter() - started
     loaded.worked(seconds)
     supervisor.worked(seconds, 0)
 
@@ -93,7 +94,5 @@ def _ran(
     if not outcome or len(outcome.hits) > _MOST_HITS:
         supervisor.scheduler.settle(portion, again=[portion.area], here=True)
         return False
-    check_on, search.check_on = search.check_on, call
     worker.report(portion, outcome)
-    search.check_on = check_on
     return True

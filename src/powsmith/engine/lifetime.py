@@ -31,6 +31,11 @@ def in_background(function: Callable[[], object], name: str, gpu: bool = False) 
     return thread
 
 
+def signals_strike_here() -> bool:
+    """Whether a handler may raise in this thread, such as Ctrl-C's or one that calls `sys.exit`."""
+    return threading.current_thread() is threading.main_thread()
+
+
 def _close_all(patience: float = 1) -> None:
     for engine in list(engines):
         engine.close(patience)

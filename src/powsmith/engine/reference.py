@@ -9,6 +9,7 @@ from powsmith.compiler.graph import Fault
 from powsmith.compiler.kernel import Kernel
 from powsmith.compiler.targets import Form
 from powsmith.engine.areas import Area
+from powsmith.engine.lifetime import signals_strike_here
 from powsmith.engine.pad_program import PadProgram
 from powsmith.engine.programs import Program, Uncompilable, build
 from powsmith.errors import DeviceError, PuzzleError
@@ -30,7 +31,7 @@ def checked(job: Job, row: int, nonce: int) -> bytes:
     try:
         digest = job.check(row, nonce)
     except BaseException as error:
-        if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
+        if not isinstance(error, Exception) and signals_strike_here():
             raise
         raise PuzzleError(
             f"the host check of {job.puzzle.name} raised {type(error).__name__}: {error}. "

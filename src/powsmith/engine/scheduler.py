@@ -108,7 +108,7 @@ class Scheduler:
             launch.stop(index)
 
     def check(self, search: Search[Any], check: Callable[[], None]) -> None:
-        """Have it run off the device's thread, after the search's earlier checks."""
+        """Have it run where the search wants its checks, after its earlier ones."""
         with self.lock:
             search.checks.append(check)
             if len(search.checks) > 1:
@@ -117,9 +117,9 @@ class Scheduler:
 
     def _dispatch(self, search: Search[Any], function: Callable[[], None]) -> None:
         """To where the search wants its checks, or else to the pool."""
-        if search.check_on:
+        if run := search.check_on:
             with suppress(RuntimeError):  # Its loop has closed.
-                search.check_on(function)
+                run(function)
                 return
         self.threads.run(function)
 

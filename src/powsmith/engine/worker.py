@@ -13,7 +13,7 @@ from powsmith.devices import Device
 from powsmith.engine import tuner
 from powsmith.engine.batch import Action, Batch, decide
 from powsmith.engine.checker import Checker
-from powsmith.engine.lifetime import in_background
+from powsmith.engine.lifetime import in_background, signals_strike_here
 from powsmith.engine.loader import LoadedProgram, Loader
 from powsmith.engine.programs import Program, Uncompilable
 from powsmith.engine.scheduler import Scheduler
@@ -78,6 +78,10 @@ class Worker:
 
     def retire(self, error: BaseException) -> None:
         """From any thread. The work goes to the other devices at once, as this one may never answer."""
+        if signals_strike_here():  # Half a retirement would strand other searches.
+            with suppress(RuntimeError):  # No thread can be had.
+                in_background(partial(self.retire, error), "retirement").join()
+                return
         with self._scheduler.lock:
             news = not self.retired and not self._scheduler.closed
             self.errors += 1

@@ -157,6 +157,8 @@ class Job:
     the CPU back end.
     """
 
+    quick_check = False  # Whether `check` is known to take microseconds, so that no timeout waits for it.
+
     def __init__(
         self,
         puzzle: Puzzle,

@@ -29,4 +29,6 @@ def value(root: bytes, work: int) -> int:
 def job(root: bytes, threshold: int) -> Job:
     if len(root) != 32:
         raise ValueError(f"a root is 32 bytes, not {len(root)}")
-    return Job(PUZZLE, root, threshold, lambda _, work: _work_digest(root, work))
+    made = Job(PUZZLE, root, threshold, lambda _, work: _work_digest(root, work))
+    made.quick_check = True
+    return made

@@ -62,10 +62,8 @@ class _CpuModule(Module):
         self._code: Code | None = Code(artifact.code, "search")
         self._address = self._code.address
         self._holding_gil, self._without_gil = _HOLDING_GIL(self._address), _WITHOUT_GIL(self._address)
-        self._in_use, self._in_long_use = (
-            threading.Lock(),
-            threading.Lock(),
-        )  # A brief run waits for no long one.
+        self._in_use = threading.Lock()
+        self._in_long_use = threading.Lock()  # Apart, so that a brief run waits for no long one.
         self.threads = 12 * max(artifact.threads, 4)  # Which every form's lanes divide, or nearly.
 
     def start(self, tasks: bytearray, results: bytearray, threads: int) -> Run:

@@ -136,7 +136,8 @@ class Pool:
             if calls:
                 steps.append(partial(_acquire, self._done[self._slot], 1))
             # No bytecode runs between these steps, so Ctrl-C cannot leave a worker unwoken or unawaited.
-            list(map(call, steps))
+            # Unlike a call of `list`, this also runs no signal's handler before the lock is free.
+            _ = [*map(call, steps)]
         return True
 
     def close(self) -> None:
