@@ -27,8 +27,9 @@ from benchmarks._timing import (
     times_of,
 )
 from powsmith import grind, nano, salts
-from powsmith.api import Prefix
+from powsmith.api import Prefix, solve
 from powsmith.puzzles.algorithms import sample
+from powsmith.puzzles.nano import job as nano_job
 
 _RAMP = """
 import sys, time
@@ -81,6 +82,14 @@ def prefixes(device: str) -> Iterator[Figure]:
     for name, lowest in ("Prefix.solve", False), ("Prefix.solve, lowest", True):
         job = next(Prefix(bytes(32), nonces=range(10**14, 2**53)).parts(44, lowest)).job
         yield from _swept(device, name, job, range(4, 40, 2), partial(_solve, lowest))
+
+
+def _lowest(bits, **on):
+    return solve(nano_job(os.urandom(32), int(threshold(bits), 16)), lowest=True, **on)
+
+
+def lowest(device: str) -> Iterator[Figure]:
+    yield from _swept(device, "solve, lowest", sample("nano"), range(4, 40, 2), _lowest)
 
 
 def _goal(bits: int) -> salts.Goal:

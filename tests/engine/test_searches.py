@@ -11,11 +11,14 @@ from itertools import count
 
 import pytest
 
+from powsmith.compiler.cost import Cost
 from powsmith.compiler.message import Bytes
 from powsmith.engine import Engine, shared_engine
-from powsmith.engine.search import Best
+from powsmith.engine.areas import Area
+from powsmith.engine.programs import Capacity
+from powsmith.engine.search import Best, Lowest
 from powsmith.errors import NoSolution
-from powsmith.puzzles import Job, Puzzle, nano
+from powsmith.puzzles import Job, Puzzle, Solution, nano
 from tests.engine.fakes import NEVER, ROOT, Fake, job, nonces_of, solving, value
 from tests.support import wait_until
 
@@ -246,3 +249,18 @@ def test_hits_can_be_checked_on_an_event_loop(closed):
         found = search.wait() if closed else loop.run_until_complete(asyncio.wrap_future(search, loop=loop))
         assert (threading.current_thread() in threads) != closed
         assert int.from_bytes(check(0, found.nonce), "little") >= job.target
+
+
+def test_the_lowest_waits_for_earlier_slices_and_not_for_later_ones():
+    search = Lowest(job(10**6), Area(0, 1, 0, 10**6), 0)
+    search.cost = Cost(1000, 0)
+    earlier, own, later = (search.take(Capacity(100, 1, 10**6), 1000).area for _ in range(3))
+    assert (earlier.nonce, own.nonce, later.nonce) == (0, 1000, 2000)
+    found = Solution(0, 1500, b"", 0)
+    search.accept([found])
+    search.settle(own, again=[])
+    assert search.conclusion() is None
+    search.settle(earlier, again=[earlier])
+    assert search.conclusion() is None
+    search.settle(search.take(Capacity(100, 1, 10**6), 1000).area, again=[])
+    assert search.conclusion() == found

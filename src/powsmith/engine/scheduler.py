@@ -146,12 +146,9 @@ class Scheduler:
             search.end(error)
 
     def settle(self, portion: Portion, again: Sequence[Area] = (), here: bool = False) -> None:
-        """The slice is no longer out. The areas in `again` have yet to be searched."""
-        search = portion.search
         with self.lock:
-            search.unsettled -= portion.area.size
-            search.todo += [area for area in reversed(again) if area.size]
-        self.conclude(search, here)
+            portion.search.settle(portion.area, again)
+        self.conclude(portion.search, here)
 
     def conclude(self, search: Search[Any], here: bool) -> None:
         """End the search if it is over. Its callbacks run `here`, or else where its checks do."""

@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 Runner = Callable[[Callable[[], None]], object]  # It has a function called, on some thread.
 SURE = 8  # So many times the expected work fails to find a solution once in 3,000 tries.
 _ROWS_TOGETHER = 256
+_STEPS = 8  # In which a device does the expected work for the lowest solution.
+_BRIEF_OPERATIONS = 1 << 17  # Of each lane. Fewer take little longer than their launch does to start.
 
 
 class Key(NamedTuple):
@@ -120,6 +122,11 @@ class Search(SafeFuture[Result]):
         self.unsettled += area.size
         return Portion(self, area, self.test, area.slice(self.job, self.test.data, self.first))
 
+    def settle(self, area: Area, again: Sequence[Area]) -> None:
+        """The slice is no longer out. The areas in `again` have yet to be searched."""
+        self.unsettled -= area.size
+        self.todo += [part for part in reversed(again) if part.size]
+
     def wants_check(self, outcome: Outcome) -> bool:
         """An overflowed slice is checked when its halves have been run."""
         return bool(outcome.hits) and (outcome.complete or self.first) and not self.done()
@@ -201,13 +208,28 @@ class Lowest(_One):
         super().__init__(job, [area], priority)
         self._width = area.nonces
         self._lowest: Solution | None = None  # So far.
+        self._out: set[Area] = set()
 
     def wants_work(self, running: float = 0) -> bool:
-        return super().wants_work() and self.unsettled < SURE * self._likely
+        """A hit ends no launch, so whatever one holds beyond the solution delays the answer."""
+        likely = self._likely
+        return super().wants_work() and running < likely / _STEPS and self.unsettled < SURE * likely
+
+    def take(self, capacity: Capacity, hashes: float) -> Portion:
+        portion = super().take(capacity, hashes)
+        self._out.add(portion.area)
+        return portion
+
+    def settle(self, area: Area, again: Sequence[Area]) -> None:
+        self._out.discard(area)
+        super().settle(area, again)
 
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
         """Rows that are searched together must all be finished, so take no more than it is likely to need."""
-        return 2 * self._likely, self._likely / self._width / 4
+        assert self.cost
+        brief = capacity.lanes * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
+        worth_a_launch = min(brief, 2 * self._likely)
+        return max(self._likely / _STEPS, worth_a_launch), self._likely / self._width / 4
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
         self._lowest = min(self._lowest or found[0], *found)
@@ -218,7 +240,7 @@ class Lowest(_One):
             self.todo = [
                 part for area in self.todo for part in reversed(area.before(lowest.row, lowest.nonce))
             ]
-            if self.exhausted:
+            if not self.todo and not any(area.before(lowest.row, lowest.nonce) for area in self._out):
                 self._found = lowest
         return super().conclusion()
 
