@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from powsmith.engine.lifetime import signals_strike_here
+from powsmith.engine.threads import Wakeup
 
 Result = TypeVar("Result")
 _SIGNAL_SECONDS = 0.1  # On Windows, Ctrl-C does not interrupt a wait for a lock.
@@ -36,21 +37,16 @@ class SafeFuture(Future[Result]):
         super().__init__()
         self._condition = _Guard()  # type: ignore[assignment]
         self._for_waiter: deque[Callable[[], None]] = deque()
-        self._bell = _thread.allocate_lock()  # Releasing it wakes one waiter.
-        self._bell.acquire()
+        self._wakeup = Wakeup()
         self.add_done_callback(SafeFuture._wake_waiters)  # type: ignore[arg-type]
 
     def hand_to_waiter(self, function: Callable[[], None]) -> None:
         """Have it called by a thread that waits for the result, unless the result comes first."""
         self._for_waiter.append(function)
-        self._ring()
-
-    def _ring(self) -> None:
-        with suppress(RuntimeError):  # It has been rung already.
-            self._bell.release()
+        self._wakeup.set()
 
     def _wake_waiters(self) -> None:
-        self._ring()
+        self._wakeup.set()
         if self.cancelled():  # `concurrent.futures.wait` wakes only once an executor has taken note.
             self.set_running_or_notify_cancel()
 
@@ -65,8 +61,8 @@ class SafeFuture(Future[Result]):
                 function = self._for_waiter.popleft()
             if function:
                 function()
-            elif self._bell.acquire(timeout=min(left, _SIGNAL_SECONDS)) and self.done():
-                self._ring()  # For the next waiter.
+            elif self._wakeup.wait(min(left, _SIGNAL_SECONDS)) and self.done():
+                self._wakeup.set()  # For the next waiter.
         return self.done()
 
     def result(self, timeout: float | None = None) -> Result:

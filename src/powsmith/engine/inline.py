@@ -69,12 +69,14 @@ def while_waiting(supervisor: Supervisor, search: Search[Any]) -> None:
     unlucky = 2 * search.expected  # So that most searches end within the limits.
     if unlucky > WAITING_SECONDS * rate or unlucky / search.job.expected > _MOST_HITS:
         return
-    search.cost, search.check_on, started = cost, call, time.perf_counter()
+    search.cost, started = cost, time.perf_counter()
+    search.check_on = call  # Here, at once.
     while search.todo and not search.done() and not worker.retired:
         left = started + WAITING_SECONDS - time.perf_counter()
         if left <= 0 or not _ran(supervisor, worker, loaded, search, left * rate):
             break
-    search.check_on, seconds = None, time.perf_counter() - started
+    search.check_on = None
+    seconds = time.perf_counter() - started
     loaded.worked(seconds)
     supervisor.worked(seconds, 0)
 
