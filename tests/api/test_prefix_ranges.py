@@ -108,10 +108,20 @@ def test_the_lowest_is_what_a_plain_loop_finds(bits):
     assert Prefix(prefix).solve(bits, lowest=True, **CPU) == next(looped)
 
 
-def test_the_lowest_of_a_range_that_StartsWithin_a_row():
+def test_the_lowest_of_a_range_that_starts_within_a_row():
     prefix, nonces = around(64 + 50, 0)[0], range(123_999_990, 10**12)
     looped = answers("sha256", prefix, b"", nonces, lambda digest: digest[0] == 0)
     assert Prefix(prefix, nonces=nonces).solve(8, lowest=True, **CPU) == next(looped)
+
+
+@pytest.mark.parametrize("gpu", [False, True])
+@pytest.mark.parametrize("bits", [0, 9, 14, 20])
+def test_ascending_parts_follow_each_other_without_a_gap(bits, gpu):
+    following = 57
+    for part in itertools.islice(Prefix(b"a", nonces=range(57, 10**12)).parts(bits, True, gpu=gpu), 40):
+        assert part.number(part.rows[0], part.nonces[0]) == following
+        following += len(part.rows) * len(part.nonces)
+        assert part.number(part.rows[-1], part.nonces[-1]) == following - 1
 
 
 @pytest.mark.parametrize("hash", ["sha256", "blake3"])

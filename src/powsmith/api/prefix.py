@@ -33,8 +33,9 @@ class Prefix(prefix.Prefix):
         """
         engine = shared_engine(device, threads)
         search = _all if lowest else _any
+        gpu = lowest and any(each.name != "cpu" and not each.retired for each in engine.stats())
         with _within(timeout) as left:
-            for part in self.parts(goal, ascending=lowest):
+            for part in self.parts(goal, ascending=lowest, gpu=gpu):
                 if found := search(engine, part, left()):
                     return min(found)
         raise NoSolution(f"no nonce from {self.nonces[0]} to {self.nonces[-1]} solves")

@@ -13,7 +13,7 @@ from powsmith.puzzles.prefix.goals import Goal, target
 from powsmith.puzzles.prefix.layout import Chained
 from powsmith.puzzles.prefix.midstate import Run
 from powsmith.puzzles.prefix.names import HASHES, chain_of, digest_size_of, name_of
-from powsmith.puzzles.prefix.order import counters, runs
+from powsmith.puzzles.prefix.order import CPU_START, GPU_START, counters, runs
 from powsmith.puzzles.prefix.raw import Function, Raw
 
 MOST_DIGITS = 40
@@ -179,19 +179,20 @@ class Prefix:
         rows, _ = counter.rows_and_nonces
         return Job(puzzle, data, target(goal, puzzle), check if self._check else None, rows=rows)
 
-    def parts(self, goal: Goal, ascending: bool = False) -> Iterator[Part]:
+    def parts(self, goal: Goal, ascending: bool = False, *, gpu: bool = False) -> Iterator[Part]:
         """Every one of `nonces`, once, and the quickest to hash first.
 
         If `ascending`, each part's numbers are above the earlier parts', and few enough to be searched whole.
+        Parts for a `gpu` are longer.
         """
-        expected = self.expected(goal)
+        expected, start_cost = self.expected(goal), GPU_START if gpu else CPU_START
         if self.encoding == "decimal":
             ordered = counters(self._layout, self.nonces, expected, ascending)
         else:
             ordered = iter([(self._whole, None)])
         for counter, growing in ordered:
             numbers = overlap(self.nonces, numbers_of(self.encoding, counter.size))
-            areas = map(counter.cover, runs(numbers, expected) if ascending else [numbers])
+            areas = map(counter.cover, runs(numbers, expected, start_cost) if ascending else [numbers])
             for origin, alike in itertools.groupby(itertools.chain.from_iterable(areas), itemgetter(0)):
                 job = self._job(self._layout, counter, origin, goal, growing)
                 for _, rows, nonces in alike:

@@ -9,8 +9,8 @@ from powsmith.puzzles.prefix.layout import BRIEF_DIGITS, Chained
 from powsmith.puzzles.prefix.raw import Raw
 
 _AMPLE = 8  # So many times the expected work holds no solution once in 3,000 tries.
-_RUNS = 8  # In which the expected work is searched for the lowest. Half of the last one is wasted.
-_BRIEF_RUN = 1 << 16  # Fewer hashes take little longer than it does to start their search.
+_MOST_RUNS = 8  # In which the expected work is searched for the lowest.
+CPU_START, GPU_START = 1 << 14, 1 << 21  # Hashes that take about as long as it does to start a search.
 
 
 def counters(
@@ -43,9 +43,13 @@ def _count(numbers: range) -> int:
     return numbers.stop - numbers.start
 
 
-def runs(numbers: range, expected: float) -> Iterator[range]:
-    """Short enough to be searched whole. They are cut at hundreds, where an ascending counter's rows end."""
-    hashes = max(min(expected, 1 << 64) / _RUNS, min(expected, _BRIEF_RUN))
-    step = 100 * math.ceil(hashes / 100)
-    for start in range(numbers.start - numbers.start % step, numbers.stop, step):
+def runs(numbers: range, expected: float, start_cost: int) -> Iterator[range]:
+    """Short enough to be searched whole. They are cut at hundreds, where an ascending counter's rows end.
+
+    Each costs a start, and half of the last is wasted. The square root balances the two.
+    """
+    expected = min(expected, 1 << 64)
+    balanced = min(math.sqrt(2 * start_cost * expected), _AMPLE * expected)
+    step = 100 * math.ceil(max(balanced, expected / _MOST_RUNS) / 100)
+    for start in range(numbers.start - numbers.start % 100, numbers.stop, step):
         yield overlap(numbers, range(start, start + step))
