@@ -126,7 +126,9 @@ def test_a_scratchpad_is_split_where_buffers_are_capped(device):
         found = engine.scan(job, nonces=nonces).wait()
         assert_healthy(engine)
     assert [s.nonce for s in found] == [k for k in nonces if int.from_bytes(digests[k], "little") <= target]
-    assert sizes[1:] == [7 * 128 * n] * 4 + [4 * 128 * n]
+    lanes = [size / (128 * n) for size in sizes[1:]]
+    in_teams = device.target.votes and not device.software  # Those fill a buffer in pairs.
+    assert lanes == ([6] * 5 if in_teams else [7, 7, 7, 7, 4])
 
 
 def test_opencl_lanes_lie_beyond_4_gib_in_one_buffer():
@@ -233,7 +235,7 @@ def test_a_loop_that_lavapipe_cuts_short_is_an_error(lavapipe):
 def test_waiting_sleeps(device):
     program = load(device, SCATTER)
     busy, waited = time.thread_time(), time.perf_counter()
-    nonces = min(most_nonces(program, SCATTER), 1 << 19)
+    nonces = min(most_nonces(program, SCATTER), device.cores() << 15)
     while time.perf_counter() < waited + 0.5:
         program.launch([piece(nonces, 0)] * 64).wait()
     assert time.thread_time() - busy < 0.5 * (time.perf_counter() - waited)
