@@ -97,6 +97,27 @@ def test_ctrl_c_inside_a_destructor_is_not_lost():
     assert (done.stderr, done.returncode) == (b"", 130)
 
 
+def test_a_signal_inside_a_destructor_ends_the_read_that_follows():
+    code = """if True:
+        import signal
+        from powsmith.cli import nano
+
+        class Struck:
+            def __del__(self):
+                signal.raise_signal(signal.SIGTERM)
+
+        def chunks(prompt, chunks=nano._standard_input):
+            reading = chunks(prompt)
+            Struck()
+            yield from reading
+
+        nano._standard_input = chunks
+        import powsmith.__main__
+    """
+    with subprocess.Popen([sys.executable, "-c", code, "nano", "validate"], stdin=subprocess.PIPE) as process:
+        assert process.wait(60) == 143
+
+
 @pytest.mark.parametrize("arguments", [ENDLESS, ["bench", "nano", "--seconds", "1000", *CPU]])
 def test_the_loss_of_the_last_device_is_a_failure_of_one_line(arguments):
     code = """if True:

@@ -157,6 +157,33 @@ def test_children_forked_at_any_moment_can_search(tmp_path):
 
 
 @posix
+def test_ctrl_c_while_a_fork_waits_for_the_compiler_is_no_deadlock():
+    code = """
+        from powsmith.compiler import assembler
+
+        def compile():
+            with assembler.LLVM_BUSY:
+                inside.set()
+                time.sleep(0.2)
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                time.sleep(0.2)
+                assembler.llvm.create_context().close()
+
+        inside, sys.unraisablehook = threading.Event(), lambda _: None
+        signal.alarm(60)
+        threading.Thread(target=compile).start()
+        inside.wait()
+        try:
+            if not os.fork():
+                os._exit(0)
+        except KeyboardInterrupt:  # It struck before or after the wait.
+            pass
+        print("went on")
+    """
+    assert python(code)[::2] == ("went on\n", 0)
+
+
+@posix
 def test_a_child_forked_while_another_thread_frees_llvm_s_objects_can_search():
     code = """
         import llvmlite.binding as llvm

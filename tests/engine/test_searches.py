@@ -17,7 +17,7 @@ from powsmith.engine import Engine, shared_engine
 from powsmith.engine.areas import Area
 from powsmith.engine.programs import Capacity
 from powsmith.engine.search import Best, Lowest
-from powsmith.errors import NoSolution
+from powsmith.errors import NoSolution, PuzzleError
 from powsmith.puzzles import Job, Puzzle, Solution, nano
 from tests.engine.fakes import NEVER, ROOT, Fake, job, nonces_of, solving, value
 from tests.support import wait_until
@@ -249,6 +249,29 @@ def test_hits_can_be_checked_on_an_event_loop(closed):
         found = search.wait() if closed else loop.run_until_complete(asyncio.wrap_future(search, loop=loop))
         assert (threading.current_thread() in threads) != closed
         assert int.from_bytes(check(0, found.nonce), "little") >= job.target
+
+
+def test_a_check_that_cancels_itself_on_an_event_loop_ends_its_search(cpu_engine):
+    def check(_, nonce):
+        if threading.current_thread() is threading.main_thread():
+            raise asyncio.CancelledError
+        return value(nonce).to_bytes(8, "little")
+
+    async def main():
+        check_on = asyncio.get_running_loop().call_soon_threadsafe
+        search = cpu_engine.solve(Job(nano.PUZZLE, ROOT, job(10**6).target, check), check_on=check_on)
+        await asyncio.wait_for(search, 60)
+
+    with pytest.raises(PuzzleError, match="raised CancelledError"):
+        asyncio.run(main())
+
+
+@pytest.mark.parametrize("expected", [2**20, 123_456_789])
+def test_a_launch_for_the_lowest_holds_an_eighth_of_the_expected_work(expected):
+    search = Lowest(job(expected), Area(0, 1, 0, 2**64), 0)
+    search.cost = Cost(1000, 0)
+    size = search.take(Capacity(100, 1, 2**31), 10**12).area.size
+    assert size == pytest.approx(expected / 8, abs=1) and not search.wants_work(size)
 
 
 def test_the_lowest_waits_for_earlier_slices_and_not_for_later_ones():

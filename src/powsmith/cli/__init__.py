@@ -20,7 +20,11 @@ def _stop_again(dropped: "sys.UnraisableHookArgs") -> None:
     """Python drops what a handler raises inside a destructor. A new thread runs only once that is over."""
     ending = dropped.exc_value
     if isinstance(ending, SystemExit) and isinstance(ending.code, int) and ending.code > _STOPPED:
-        _thread.start_new_thread(_thread.interrupt_main, (signal.Signals(ending.code - _STOPPED),))
+        number = signal.Signals(ending.code - _STOPPED)
+        if sys.platform == "win32":
+            _thread.start_new_thread(_thread.interrupt_main, (number,))
+        else:  # A real signal also ends a read that has begun meanwhile.
+            _thread.start_new_thread(signal.pthread_kill, (_thread.get_ident(), number))
     else:
         sys.__unraisablehook__(dropped)
 

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-from powsmith.compiler.llvm_lock import LLVM_BUSY, add_inner_lock
+from powsmith.compiler.llvm_lock import LLVM_BUSY, hold_during_forks
 
 # llvmlite takes this around each call. Its destructors call it on whichever thread collects garbage.
 with suppress(AttributeError):  # It is private.
-    add_inner_lock(llvm.ffi.lib._lock._lock)
+    hold_during_forks(llvm.ffi.lib._lock._lock)
+hold_during_forks(LLVM_BUSY)
 
 # Of IR that is compiled in this process. They take about a second, and a child's start 0.1 s.
 _MOST_LINES = 40_000

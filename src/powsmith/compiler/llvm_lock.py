@@ -11,19 +11,13 @@ from typing import Any
 LLVM_BUSY = threading.RLock()
 
 
-def _hold_during_forks(lock: Any) -> None:
-    """The hooks are methods of C's, since Ctrl-C could end one of Python's before it releases the lock."""
+def hold_during_forks(lock: Any) -> None:
+    """Once for each re-entrant lock, the innermost first. A fork takes them in the opposite order.
+
+    The hooks are methods of C's, since Ctrl-C could end one of Python's before it releases the lock. Python
+    drops a Ctrl-C that strikes while a hook waits, and forks without that lock.
+    """
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
         )
-
-
-def add_inner_lock(lock: Any) -> None:
-    """A further re-entrant lock for forks to wait for, which is taken inside this one or alone."""
-    with LLVM_BUSY:
-        _hold_during_forks(lock)
-        _hold_during_forks(LLVM_BUSY)  # The latest hook runs first, and this lock must be taken first.
-
-
-_hold_during_forks(LLVM_BUSY)

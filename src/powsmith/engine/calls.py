@@ -50,7 +50,8 @@ class Calls(ABC):
     def _awaited(self, search: Search[Result], timeout: float | None) -> Result:
         job = search.job
         try:
-            # This thread cannot time out while it checks a hit.
+            # Scratchpads and callbacks belong to the engine's threads. This one cannot time out while it
+            # checks a hit, so with a timeout it makes only quick checks.
             if not job.pad_lines and not search.on_solution and (timeout is None or job.quick_check):
                 self._search_here(search, timeout)
                 if isinstance(search, First | Lowest):

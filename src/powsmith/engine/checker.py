@@ -63,7 +63,7 @@ class Checker:
         """
         if len(set(hits)) < len(hits):
             raise DeviceError("it reported one nonce twice")
-        digest_of = checked if job.check else self.digest
+        digest_of = checked if job.check else self.digest  # A call less for each hit.
         first_row, rows, first_nonce, nonces = area
         holds, order, found = test.holds, job.puzzle.order, []
         for row, nonce in hits[:1] if first else hits:

@@ -31,7 +31,7 @@ def checked(job: Job, row: int, nonce: int) -> bytes:
     try:
         digest = job.check(row, nonce)
     except BaseException as error:
-        if not isinstance(error, Exception) and signals_strike_here():
+        if isinstance(error, KeyboardInterrupt | SystemExit) and signals_strike_here():
             raise
         raise PuzzleError(
             f"the host check of {job.puzzle.name} raised {type(error).__name__}: {error}. "

@@ -18,8 +18,8 @@ Result = TypeVar("Result")
 Runner = Callable[[Callable[[], None]], object]  # It has a function called, on some thread.
 SURE = 8  # So many times the expected work fails to find a solution once in 3,000 tries.
 _ROWS_TOGETHER = 256
-_STEPS = 8  # In which a device does the expected work for the lowest solution.
-_BRIEF_OPERATIONS = 1 << 17  # Of each lane. Fewer take little longer than their launch does to start.
+_STEPS = 8  # A search for the lowest solution spreads its expected work over so many launches.
+_BRIEF_OPERATIONS = 1 << 17  # A lane does so many in about the time that it takes to start a launch.
 
 
 class Key(NamedTuple):
@@ -213,7 +213,8 @@ class Lowest(_One):
     def wants_work(self, running: float = 0) -> bool:
         """A hit ends no launch, so whatever one holds beyond the solution delays the answer."""
         likely = self._likely
-        return super().wants_work() and running < likely / _STEPS and self.unsettled < SURE * likely
+        has_a_step = running > likely / _STEPS / 2  # Half, since slices are rounded down.
+        return super().wants_work() and not has_a_step and self.unsettled < SURE * likely
 
     def take(self, capacity: Capacity, hashes: float) -> Portion:
         portion = super().take(capacity, hashes)
@@ -225,7 +226,10 @@ class Lowest(_One):
         super().settle(area, again)
 
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
-        """Rows that are searched together must all be finished, so take no more than it is likely to need."""
+        """One step, or more if that is hardly worth a launch.
+
+        Rows that are searched together must all be finished, so it takes fewer than it is likely to need.
+        """
         assert self.cost
         brief = capacity.lanes * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
         worth_a_launch = min(brief, 2 * self._likely)

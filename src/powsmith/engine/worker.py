@@ -80,7 +80,8 @@ class Worker:
         """From any thread. The work goes to the other devices at once, as this one may never answer."""
         if signals_strike_here():  # Half a retirement would strand other searches.
             with suppress(RuntimeError):  # No thread can be had.
-                in_background(partial(self.retire, error), "retirement").join()
+                retiring = in_background(partial(self.retire, error), "retirement")
+                retiring.join(1)  # It calls back, and a callback may need a lock that this thread holds.
                 return
         with self._scheduler.lock:
             news = not self.retired and not self._scheduler.closed

@@ -135,6 +135,9 @@ class PtxWriter(GpuWriter):
 
         The driver's linker takes any other loop for one whose threads may drift apart. It then keeps no
         value of the job in the warp's uniform registers, and BLAKE2b spills.
+
+        Blocks are whole warps and each thread has one nonce, so `offset - thread % 32` is the first thread's
+        offset. `end` is at most 2^31, so nothing wraps.
         """
         if self.in_step:
             super().leave_at_end(offset, end)
