@@ -7,8 +7,10 @@ from importlib.util import find_spec
 import pytest
 
 from powsmith.engine import Engine, inline, loader, watchdog
+from powsmith.engine.areas import Area
 from powsmith.errors import DeviceError
-from tests.devices.support import assert_healthy
+from powsmith.kernels.launch import LaunchArrays
+from tests.devices.support import assert_healthy, program_of
 from tests.engine.fakes import job, lying, nonces_of, solving
 from tests.support import absent, wait_until
 
@@ -58,6 +60,20 @@ def test_a_waiting_caller_drives_an_idle_card(card, idle):
 def test_callers_and_the_card_s_thread_share_it(idle):
     with ThreadPoolExecutor(3) as callers:
         list(callers.map(search_in_every_way, [idle] * 30))
+
+
+def test_a_large_launch_follows_several_small_ones(idle):
+    module = program_of(idle, WANTED).module
+    piece = Area(0, 1, NONCES[0], 1501).slice(WANTED, WANTED.test.data)
+    for sizes in [0, 0, 0], [3 << 20]:
+        launches = [LaunchArrays([piece]) for _ in sizes]
+        runs = [
+            module.start(arrays.tasks + bytes(size), arrays.results, module.threads)
+            for arrays, size in zip(launches, sizes, strict=True)
+        ]
+        for arrays, run in zip(launches, runs, strict=True):
+            run.wait()
+            assert [nonce for _, nonce in arrays.outcomes()[0].hits] == [n for n in SOLVING if n < 2**32]
 
 
 def test_a_launch_that_a_caller_gives_up_is_run_again(idle, monkeypatch):

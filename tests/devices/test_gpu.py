@@ -8,6 +8,7 @@ from functools import cache
 
 import pytest
 
+from powsmith.api import Prefix, Ranges
 from powsmith.devices import registry
 from powsmith.errors import DeviceError, PowsmithError
 from powsmith.puzzles import algorithms, nano
@@ -63,6 +64,18 @@ def test_short_searches_from_many_threads_while_the_engine_closes(card):
     for root, nonce in found:
         digest = hashlib.blake2b(nonce.to_bytes(8, "little") + root, digest_size=8).digest()
         assert int.from_bytes(digest, "little") >= threshold
+
+
+def test_megabytes_of_ranges_after_a_small_job(card):
+    challenge, nonces = Prefix(b"challenge:"), range(200_000)
+    job = challenge.job(Ranges((k << 240, (k << 240) + (1 << 230) - 1) for k in range(1 << 16)))
+    digests = (hashlib.sha256(b"challenge:%d" % (challenge.first + nonce)).digest() for nonce in nonces)
+    expected = [digest for digest in digests if int.from_bytes(digest[2:4]) < 64]
+    with open_engine(card) as engine:
+        engine.scan(nano.job(bytes(32), 2**64 - 1), nonces=range(2**30)).wait()
+        found = engine.scan(job, rows=range(1), nonces=nonces).wait()
+        assert [solution.digest for solution in found] == expected
+        assert_healthy(engine)
 
 
 @cache

@@ -20,6 +20,7 @@ from powsmith.text import show_size
 _ARGUMENT_TYPES = (*[ctypes.c_uint64] * 4, ctypes.c_uint32)
 _RESERVE = 512 << 20  # Left for the display, the driver and the lanes' state.
 _NAP = 2e-5  # Seconds between looks at a launch that somebody is waiting for.
+_SPIN = 1.5e-4  # Seconds before the first nap. Any nap takes longer than the shortest launches do.
 _CALLER_NAPS, _WORKER_NAPS = 0.1, 0.004  # For so many seconds: a caller then gives up, and a worker sleeps.
 
 
@@ -76,10 +77,12 @@ class _Slot:
 
     def ends_by(self, deadline: float) -> bool:
         """It naps, since a thread that sleeps for a millisecond wakes slowly."""
+        naps_from = time.perf_counter() + _SPIN
         while self.busy():
-            if time.perf_counter() > deadline:
+            if (now := time.perf_counter()) > deadline:
                 return False
-            time.sleep(_NAP)
+            if now > naps_from:
+                time.sleep(_NAP)
         return True
 
     def close(self) -> None:
@@ -167,7 +170,7 @@ class CudaDevice(Device):
     def run(self, grid: _Grid, tasks: bytearray, results: bytearray) -> Run:
         _call(driver.cuCtxSetCurrent, self._context)
         size = len(results) + len(tasks)
-        if self._free_slots and self._free_slots[-1].size < size:
+        while self._free_slots and self._free_slots[-1].size < size:
             self._free_slots.pop().close()
         slot = self._free_slots.pop() if self._free_slots else _Slot(max(2 * size, 1 << 20))
         slot.start(grid, tasks, results)
