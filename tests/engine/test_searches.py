@@ -16,9 +16,9 @@ from powsmith.compiler.message import Bytes
 from powsmith.engine import Engine, shared_engine
 from powsmith.engine.areas import Area
 from powsmith.engine.programs import Capacity
-from powsmith.engine.search import Best, Lowest
+from powsmith.engine.search import Best, First, Lowest
 from powsmith.errors import NoSolution, PuzzleError
-from powsmith.puzzles import Job, Puzzle, Solution, nano
+from powsmith.puzzles import Job, Puzzle, Solution, algorithms, nano
 from tests.engine.fakes import NEVER, ROOT, Fake, job, nonces_of, solving, value
 from tests.support import wait_until
 
@@ -272,6 +272,22 @@ def test_a_launch_for_the_lowest_holds_an_eighth_of_the_expected_work(expected):
     search.cost = Cost(1000, 0)
     size = search.take(Capacity(100, 1, 2**31), 10**12).area.size
     assert size == pytest.approx(expected / 8, abs=1) and not search.wants_work(size)
+
+
+def test_the_lowest_starts_no_slice_while_a_hit_is_being_checked():
+    search = Lowest(job(10**6), Area(0, 1, 0, 2**64), 0)
+    assert search.wants_work()
+    search.checks.append(print)
+    assert not search.wants_work()
+
+
+@pytest.mark.parametrize(
+    ("expected", "size"), [(500, 4000), (2000, 10_000), (40_000, 40_000), (10**7, 10**6)]
+)
+def test_an_easy_memory_hard_search_leaves_the_later_waves_out(expected, size):
+    search = First(algorithms.header_job("scrypt", bytes(80), 2**256 // expected), Area(0, 1, 0, 2**32), 0)
+    search.todo, capacity = [search.area], Capacity(100_000, 1, 2**31, abreast=10_000)
+    assert search.take(capacity, 10**6).area.size == pytest.approx(size, abs=1)
 
 
 def test_the_lowest_waits_for_earlier_slices_and_not_for_later_ones():

@@ -51,7 +51,7 @@ class PadProgram(Program):
             hashes = max(1, self.max_steps // (cost.iterations + SPARE_ITERATIONS))
         if not self._in_step and not self.device.target.votes:
             hashes = 1  # Lanes end at different times, and would run their next hashes apart.
-        return Capacity(lanes, 1, lanes * hashes)
+        return Capacity(lanes, 1, lanes * hashes, min(lanes, self.plan.model.busy))
 
     def launch(self, slices: Sequence[Slice]) -> Launch:
         lines, _ = self._demand._replace(lines=slices[0].pad_lines).kept(self.plan.gap)

@@ -26,6 +26,7 @@ class Capacity(NamedTuple):
     lanes: int  # Slices whose nonces are a multiple of this waste nothing.
     rows: int
     nonces: int
+    abreast: int = 0  # Of a scratchpad's lanes, so many run as fast as one alone.
 
 
 def build(recipe: Recipe, form: Form) -> Artifact:

@@ -19,7 +19,7 @@ Runner = Callable[[Callable[[], None]], object]  # It has a function called, on 
 SURE = 8  # So many times the expected work fails to find a solution once in 3,000 tries.
 _ROWS_TOGETHER = 256
 _STEPS = 8  # A search for the lowest solution spreads its expected work over so many launches.
-_BRIEF_OPERATIONS = 1 << 17  # A lane does so many in about the time that it takes to start a launch.
+_BRIEF_OPERATIONS = 1 << 16  # A lane does so many in about the time that it takes to start a launch.
 
 
 class Key(NamedTuple):
@@ -144,6 +144,14 @@ class Search(SafeFuture[Result]):
         return not self.todo and not self.unsettled
 
 
+def _balanced(start: float, hashes: float) -> float:
+    """The size of slices that no hit ends. A solution takes so many `hashes`, and each `start` so many.
+
+    Half of the last slice is wasted, and the square root balances that with the starts.
+    """
+    return math.sqrt(2 * start * hashes)
+
+
 def rows_for_one(hashes: float, capacity: Capacity) -> int:
     """To search together, if one solution is wanted and takes so many hashes.
 
@@ -194,7 +202,11 @@ class First(_One):
         return bool(self.todo) and not self.checks and saved > overhead
 
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
-        return SURE * self._likely, rows_for_one(self._likely, capacity)
+        hashes = SURE * self._likely
+        if capacity.abreast:  # No hit ends a batch, and a full one takes several times as long.
+            brief = max(capacity.abreast, _balanced(2 * capacity.abreast, self._likely))
+            hashes = min(hashes, brief) if brief < capacity.lanes else hashes
+        return hashes, rows_for_one(self._likely, capacity)
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
         self._found = self._found or found[0]
@@ -214,7 +226,7 @@ class Lowest(_One):
         """A hit ends no launch, so whatever one holds beyond the solution delays the answer."""
         likely = self._likely
         has_a_step = running > likely / _STEPS / 2  # Half, since slices are rounded down.
-        return super().wants_work() and not has_a_step and self.unsettled < SURE * likely
+        return bool(self.todo) and not self.checks and not has_a_step and self.unsettled < SURE * likely
 
     def take(self, capacity: Capacity, hashes: float) -> Portion:
         portion = super().take(capacity, hashes)
@@ -232,7 +244,7 @@ class Lowest(_One):
         """
         assert self.cost
         brief = capacity.lanes * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
-        worth_a_launch = min(brief, 2 * self._likely)
+        worth_a_launch = min(_balanced(brief, self._likely), SURE / 2 * self._likely)
         return max(self._likely / _STEPS, worth_a_launch), self._likely / self._width / 4
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
