@@ -21,6 +21,7 @@ class Module(ABC):
     """An artifact that has been loaded."""
 
     threads = 1  # That fill the device. For a CPU: a few vectors' lanes.
+    cores = 1  # Lanes that compute at the same instant.
     grids: Sequence[int] = ()  # Other numbers of threads that are worth timing.
 
     @abstractmethod

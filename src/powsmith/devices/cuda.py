@@ -137,8 +137,13 @@ class CudaDevice(Device):
         return _CudaModule(self, artifact, memory)
 
     def models(self, lane_bytes: int) -> list[DeviceModel]:
-        # With many warps, a turn is long enough to hold just one sweep. Small scratchpads never get there.
-        return cards.models_in_step(4 * self.processors, 32, most_warps=15 if lane_bytes >= 128 << 10 else 3)
+        if lane_bytes >= 128 << 10:  # With many warps, a turn is long enough to hold just one sweep.
+            warps = 15
+        elif lane_bytes > 16 << 10:
+            warps = 3
+        else:  # The hashing around the sweeps weighs most, and gains from more registers.
+            warps = 2
+        return cards.models_in_step(4 * self.processors, 32, most_warps=warps)
 
     def free_memory(self, asked: int | None) -> int:
         if self._attribute("INTEGRATED"):  # Its memory is the host's.
@@ -250,6 +255,7 @@ class _CudaModule(Module):
         self._function = _call(driver.cuModuleGetFunction, self._module, b"search")
         resident = _call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, self._function, self._block, 0)
         self.threads = resident * device.processors * self._block
+        self.cores = 128 * device.processors
 
     def _grid(self, threads: int) -> _Grid:
         return _Grid(self._function, threads // self._block, self._block, self._memory)

@@ -126,7 +126,8 @@ class _PortableModule(Module):
     def __init__(self, device: PortableDevice, artifact: Artifact, memory: Sequence[Any]) -> None:
         self._device, self._workgroup = device, artifact.threads
         self._executable = device.build(artifact, memory)
-        usual = 32 * device.cores()
+        self.cores = device.cores()
+        usual = 32 * self.cores
         self.threads = self._whole(usual)
         self.grids = [self._whole(int(usual * scale)) for scale in (0.25, 0.5, 2)]
 

@@ -43,9 +43,9 @@ class Served:
     def release(self, buffer: int) -> None:
         self.device.release(self.kept.pop(buffer))
 
-    def load(self, module: int, artifact: Artifact, memory: Sequence[int]) -> tuple[int, Sequence[int]]:
+    def load(self, module: int, artifact: Artifact, memory: Sequence[int]) -> tuple[int, int, Sequence[int]]:
         loaded = self.kept[module] = self.device.load(artifact, [self.kept[buffer] for buffer in memory])
-        return loaded.threads, loaded.grids
+        return loaded.threads, loaded.cores, loaded.grids
 
     def unload(self, module: int) -> None:
         self.kept.pop(module).close()
@@ -112,7 +112,7 @@ class Proxy(Device):
 class _ProxyModule(Module):
     def __init__(self, device: Proxy, artifact: Artifact, memory: Sequence[int]) -> None:
         self._device, self._number = device, next(device.numbers)
-        self.threads, self.grids = device.send("load", "load", self._number, artifact, memory)()
+        self.threads, self.cores, self.grids = device.send("load", "load", self._number, artifact, memory)()
 
     def start(self, tasks: bytearray, results: bytearray, threads: int) -> Run:
         send, run = self._device.send, next(self._device.numbers)

@@ -26,7 +26,7 @@ class Capacity(NamedTuple):
     lanes: int  # Slices whose nonces are a multiple of this waste nothing.
     rows: int
     nonces: int
-    abreast: int = 0  # Of a scratchpad's lanes, so many run as fast as one alone.
+    abreast: int = 1  # So many lanes run as fast as one alone.
 
 
 def build(recipe: Recipe, form: Form) -> Artifact:
@@ -67,14 +67,14 @@ class Program:
         self.threads = self.module.threads
 
     def capacity(self, cost: Cost) -> Capacity:
-        lanes = self.threads * self._each
+        lanes, cores = self.threads * self._each, self.module.cores
         if not self.device.iterations:
-            return Capacity(lanes, self._max_rows, MOST_NONCES)
+            return Capacity(lanes, self._max_rows, MOST_NONCES, cores)
         # For each thread and slice. The loops around the hash count too: as four hashes for a slice, and two
         # for each nonce.
         hashes = self.device.iterations // (MAX_SLICES * cost.iterations) - 4
         rows = max(1, min(self._max_rows, hashes // 2))
-        return Capacity(lanes, rows, lanes * max(1, hashes // (rows + 2)))
+        return Capacity(lanes, rows, lanes * max(1, hashes // (rows + 2)), cores)
 
     def _threads_for(self, slices: Sequence[Slice]) -> int:
         workgroups = ceil(max(piece.nonces for piece in slices) / (self._each * self._workgroup))

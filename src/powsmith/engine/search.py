@@ -19,7 +19,7 @@ Runner = Callable[[Callable[[], None]], object]  # It has a function called, on 
 SURE = 8  # So many times the expected work fails to find a solution once in 3,000 tries.
 _ROWS_TOGETHER = 256
 _STEPS = 8  # A search for the lowest solution spreads its expected work over so many launches.
-_BRIEF_OPERATIONS = 1 << 16  # A lane does so many in about the time that it takes to start a launch.
+_BRIEF_OPERATIONS = 1 << 17  # A core does so many in about the time that it takes to start a launch.
 
 
 class Key(NamedTuple):
@@ -203,7 +203,7 @@ class First(_One):
 
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
         hashes = SURE * self._likely
-        if capacity.abreast:  # No hit ends a batch, and a full one takes several times as long.
+        if self.job.pad_lines:  # No hit ends a batch, and a full one takes several times as long.
             brief = max(capacity.abreast, _balanced(2 * capacity.abreast, self._likely))
             hashes = min(hashes, brief) if brief < capacity.lanes else hashes
         return hashes, rows_for_one(self._likely, capacity)
@@ -243,8 +243,8 @@ class Lowest(_One):
         Rows that are searched together must all be finished, so it takes fewer than it is likely to need.
         """
         assert self.cost
-        brief = capacity.lanes * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
-        worth_a_launch = min(_balanced(brief, self._likely), SURE / 2 * self._likely)
+        start = capacity.abreast * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
+        worth_a_launch = min(_balanced(start, self._likely), SURE / 2 * self._likely)
         return max(self._likely / _STEPS, worth_a_launch), self._likely / self._width / 4
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:

@@ -65,6 +65,7 @@ class _CpuModule(Module):
         self._in_use = threading.Lock()
         self._in_long_use = threading.Lock()  # Apart, so that a brief run waits for no long one.
         self.threads = 12 * max(artifact.threads, 4)  # Which every form's lanes divide, or nearly.
+        self.cores = artifact.threads * device.threads
 
     def start(self, tasks: bytearray, results: bytearray, threads: int) -> Run:
         device, shared = self._device, (self._address, _address(tasks), _address(results))
