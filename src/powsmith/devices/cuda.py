@@ -139,10 +139,10 @@ class CudaDevice(Device):
     def models(self, lane_bytes: int) -> list[DeviceModel]:
         if lane_bytes >= 128 << 10:  # With many warps, a turn is long enough to hold just one sweep.
             warps = 15
-        elif lane_bytes > 16 << 10:
-            warps = 3
-        else:  # The hashing around the sweeps weighs most, and gains from more registers.
+        elif 4 << 10 <= lane_bytes <= 16 << 10:  # Here an H100 is up to a third slower with three.
             warps = 2
+        else:
+            warps = 3
         return cards.models_in_step(4 * self.processors, 32, most_warps=warps)
 
     def free_memory(self, asked: int | None) -> int:
