@@ -7,12 +7,15 @@ import _thread
 import os
 import signal
 import sys
+import time
 from typing import NoReturn
 
 _STOPPED = 128  # Plus the signal's number, as shells report it.
+_handled: list[int] = []
 
 
 def _stop(number: int, _frame: object) -> NoReturn:
+    _handled.append(number)
     raise SystemExit(_STOPPED + number)
 
 
@@ -21,12 +24,21 @@ def _stop_again(dropped: "sys.UnraisableHookArgs") -> None:
     ending = dropped.exc_value
     if isinstance(ending, SystemExit) and isinstance(ending.code, int) and ending.code > _STOPPED:
         number = signal.Signals(ending.code - _STOPPED)
-        if sys.platform == "win32":
-            _thread.start_new_thread(_thread.interrupt_main, (number,))
-        else:  # A real signal also ends a read that has begun meanwhile.
-            _thread.start_new_thread(signal.pthread_kill, (_thread.get_ident(), number))
+        _thread.start_new_thread(_send_until_handled, (number, _thread.get_ident(), len(_handled)))
     else:
         sys.__unraisablehook__(dropped)
+
+
+def _send_until_handled(number: signal.Signals, thread: int, handled_before: int) -> None:
+    """A signal ends a read that is under way, but not one that is just about to begin."""
+    while len(_handled) == handled_before:
+        if sys.platform == "win32":
+            _thread.interrupt_main(number)
+        else:
+            signal.pthread_kill(thread, number)
+        time.sleep(0.05)
+        if signal.getsignal(number) is not _stop:  # A service has a handler of its own.
+            return
 
 
 def main() -> NoReturn:
