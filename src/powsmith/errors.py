@@ -10,7 +10,7 @@ class DeviceError(PowsmithError):
 
 
 class NotEnoughMemory(DeviceError):
-    """Not even one hash of a memory-hard puzzle fits."""
+    """Not even one hash of a memory-hard puzzle fits, or a job's data do not."""
 
 
 class NoSolution(PowsmithError):

@@ -31,6 +31,7 @@ class Driver:
         self.launches = Counter()  # By the thread that made them.
         self.going = threading.Event()  # While it is clear, kernels do not end.
         self.going.set()
+        self.held, self.most_pinned = {}, 1 << 40  # The size of each buffer, and 0 for each stream.
         self._buffers, self._copied = [], {}
 
     def __getattr__(self, name):
@@ -44,19 +45,32 @@ class Driver:
 
     def cuMemAlloc(self, size):
         self._buffers.append(ctypes.create_string_buffer(size))
-        return OK, ctypes.addressof(self._buffers[-1])
+        address = ctypes.addressof(self._buffers[-1])
+        self.held[address] = size
+        return OK, address
+
+    def cuMemAllocHost(self, size):
+        return (
+            self.cuMemAlloc(size) if size <= self.most_pinned else (driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY,)
+        )
+
+    def cuMemFree(self, address):
+        del self.held[address]
 
     def cuMemcpyHtoDAsync(self, to, source, size, stream):
         self._copied[stream] = size
         return stream.put(ctypes.memmove, to, source, size)
 
-    cuDeviceGetPCIBusId, cuMemAllocHost, cuMemcpyDtoHAsync = cuDeviceGetName, cuMemAlloc, cuMemcpyHtoDAsync
+    cuDeviceGetPCIBusId, cuMemcpyDtoHAsync = cuDeviceGetName, cuMemcpyHtoDAsync
+    cuMemFreeHost = cuStreamDestroy = cuMemFree
 
     def cuLinkComplete(self, _):
-        return *self.cuMemAlloc(1), 1
+        return OK, b"a cubin", 7
 
     def cuStreamCreate(self, _):
-        return OK, Stream()
+        stream = Stream()
+        self.held[stream] = 0
+        return OK, stream
 
     def cuStreamQuery(self, stream):
         return (self.failure or (OK if stream.last.done() else driver.CUresult.CUDA_ERROR_NOT_READY),)

@@ -8,7 +8,7 @@ import pytest
 
 from powsmith.engine import Engine, inline, loader, watchdog
 from powsmith.engine.areas import Area
-from powsmith.errors import DeviceError
+from powsmith.errors import DeviceError, NotEnoughMemory
 from powsmith.kernels.launch import LaunchArrays
 from tests.devices.support import assert_healthy, program_of
 from tests.engine.fakes import job, lying, nonces_of, solving
@@ -74,6 +74,33 @@ def test_a_large_launch_follows_several_small_ones(idle):
         for arrays, run in zip(launches, runs, strict=True):
             run.wait()
             assert [nonce for _, nonce in arrays.outcomes()[0].hits] == [n for n in SOLVING if n < 2**32]
+
+
+def test_a_launch_that_does_not_fit_ends_only_its_search_and_leaks_nothing(card, idle):
+    large = job(300)
+    large.test.data += bytes(5 << 20)
+    card.most_pinned = 4 << 20
+    with pytest.raises(NotEnoughMemory):
+        idle.scan(large, nonces=NONCES).wait(60)
+    assert nonces_of(idle.scan(WANTED, nonces=NONCES).wait(60)) == SOLVING
+    idle.close(60)
+    assert not card.held
+
+
+def test_a_failed_launch_leaks_nothing(card, idle):
+    card.failure = card.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS
+    with pytest.raises(DeviceError, match="ILLEGAL_ADDRESS"):
+        idle.scan(WANTED, nonces=NONCES).wait(60)
+    idle.close(60)
+    assert not card.held
+
+
+def test_a_large_slot_is_given_up_for_a_small_launch(card, idle):
+    large = job(300)
+    large.test.data += bytes(20 << 20)
+    for each in large, WANTED:
+        assert nonces_of(idle.scan(each, nonces=NONCES).wait(60)) == SOLVING
+    assert max(card.held.values()) < 20 << 20
 
 
 def test_a_launch_that_a_caller_gives_up_is_run_again(idle, monkeypatch):

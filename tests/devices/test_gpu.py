@@ -75,6 +75,8 @@ def test_megabytes_of_ranges_after_a_small_job(card):
         engine.scan(nano.job(bytes(32), 2**64 - 1), nonces=range(2**30)).wait()
         found = engine.scan(job, rows=range(1), nonces=nonces).wait()
         assert [solution.digest for solution in found] == expected
+        searches = [engine.solve(job) for _ in range(64)]
+        assert all(int.from_bytes(challenge.digest(challenge.number(s.wait()))[2:4]) < 64 for s in searches)
         assert_healthy(engine)
 
 

@@ -232,6 +232,42 @@ def test_a_loop_that_lavapipe_cuts_short_is_an_error(lavapipe):
         assert_healthy(engine)
 
 
+@pytest.mark.parametrize("backend", ["opencl", "webgpu"])
+@pytest.mark.parametrize("shared", [True, False], ids=["one condition", "one each"])
+def test_many_searches_with_megabytes_of_condition(backend, shared):
+    """Together they would pass the 128 MiB that WebGPU promises a buffer."""
+    bounds = [1 << 28 if shared else (1 << 28) + k for k in range(40)]
+    jobs = {bound: Job(SCATTER, bytes(4), bound) for bound in bounds}
+    for job in jobs.values():
+        job.test.data += bytes(4 << 20)
+    with Engine([backend]) as engine:
+        engine.scan(BLANK, nonces=range(100_000)).wait()
+        engine.throttle(0)
+        searches = [engine.scan(jobs[bound], nonces=range(100)) for bound in bounds]
+        engine.throttle(1)
+        for search, bound in zip(searches, bounds, strict=True):
+            assert [solution.nonce for solution in search.wait()] == scattered(100, bound)
+        assert_healthy(engine)
+
+
+def test_a_job_larger_than_any_buffer_ends_only_its_own_search(device):
+    device.traits = device.traits._replace(buffer_bytes=1 << 20)
+    large = Job(SCATTER, bytes(4), 1 << 28)
+    large.test.data += bytes(1 << 20)
+    with Engine([device]) as engine:
+        with pytest.raises(NotEnoughMemory, match=r"its driver allows 1\.0+ MiB"):
+            engine.scan(large, nonces=range(100)).wait()
+        assert [solution.nonce for solution in engine.scan(BLANK, nonces=range(100)).wait()] == [0]
+        assert_healthy(engine)
+
+
+def test_a_webgpu_device_that_cannot_be_opened_says_why():
+    device = find("webgpu")
+    device.description += ", unplugged"
+    with Engine([device]) as engine, pytest.raises(DeviceError, match="its adapter is gone"):
+        engine.scan(BLANK, nonces=range(100)).wait()
+
+
 def test_waiting_sleeps(device):
     program = load(device, SCATTER)
     busy, waited = time.thread_time(), time.perf_counter()

@@ -286,7 +286,7 @@ def test_the_lowest_starts_no_slice_while_a_hit_is_being_checked():
 )
 def test_an_easy_memory_hard_search_leaves_the_later_waves_out(expected, size):
     search = First(algorithms.header_job("scrypt", bytes(80), 2**256 // expected), Area(0, 1, 0, 2**32), 0)
-    search.todo, capacity = [search.area], Capacity(100_000, 1, 2**31, abreast=10_000)
+    search.todo, capacity = [search.area], Capacity(100_000, 1, 2**31, cores=10_000)
     assert search.take(capacity, 10**6).area.size == pytest.approx(size, abs=1)
 
 

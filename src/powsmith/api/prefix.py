@@ -33,6 +33,7 @@ class Prefix(prefix.Prefix):
         """
         engine = shared_engine(device, threads)
         search = _all if lowest else _any
+        # A device on another machine is as slow to start as a GPU.
         gpu = lowest and any(each.name != "cpu" and not each.retired for each in engine.stats())
         with _within(timeout) as left:
             for part in self.parts(goal, ascending=lowest, gpu=gpu):

@@ -4,6 +4,7 @@ import ctypes
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver
@@ -12,12 +13,14 @@ from powsmith.compiler.targets.ptx import PtxTarget
 from powsmith.devices import cards
 from powsmith.devices.base import Device, Module, Run
 from powsmith.devices.host import pad_budget
+from powsmith.devices.slots import FreeSlots
 from powsmith.errors import DeviceError, NotEnoughMemory
 from powsmith.kernels.artifact import Artifact
 from powsmith.kernels.plan import DeviceModel
 from powsmith.text import show_size
 
 _ARGUMENT_TYPES = (*[ctypes.c_uint64] * 4, ctypes.c_uint32)
+_CORES = 128  # Of a multiprocessor: a warp for each of its four schedulers.
 _RESERVE = 512 << 20  # Left for the display, the driver and the lanes' state.
 _NAP = 2e-5  # Seconds between looks at a launch that somebody is waiting for.
 _SPIN = 1.5e-4  # Seconds before the first nap. Any nap takes longer than the shortest launches do.
@@ -53,10 +56,19 @@ class _Slot:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.stream = _call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
         flags = driver.CUevent_flags  # Blocking: the waiting thread sleeps.
-        self.event = _call(driver.cuEventCreate, flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING)
-        self.device, self.host = int(_call(driver.cuMemAlloc, size)), int(_call(driver.cuMemAllocHost, size))
+        with ExitStack() as undo:
+            self.stream = _call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+            undo.callback(driver.cuStreamDestroy, self.stream)
+            self.event = _call(
+                driver.cuEventCreate, flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING
+            )
+            undo.callback(driver.cuEventDestroy, self.event)
+            self.device = int(_call(driver.cuMemAlloc, size))
+            undo.callback(driver.cuMemFree, self.device)
+            self.host = int(_call(driver.cuMemAllocHost, size))
+            undo.callback(driver.cuMemFreeHost, self.host)
+            self._undo = undo.pop_all()
         self.view = memoryview((ctypes.c_char * size).from_address(self.host)).cast("B")
 
     def start(self, grid: _Grid, tasks: bytearray, results: bytearray) -> None:
@@ -86,10 +98,7 @@ class _Slot:
         return True
 
     def close(self) -> None:
-        driver.cuMemFree(self.device)
-        driver.cuMemFreeHost(self.host)
-        driver.cuEventDestroy(self.event)
-        driver.cuStreamDestroy(self.stream)
+        self._undo.close()
 
 
 class CudaDevice(Device):
@@ -108,7 +117,7 @@ class CudaDevice(Device):
         self.target = PtxTarget(10 * major + minor)
         self._context: Any = None
         self._control: _Slot | None = None  # Where stop flags are copied from.
-        self._free_slots: list[_Slot] = []
+        self._free_slots = FreeSlots(_Slot, 1 << 20)
         self._busy_slots: set[_Slot] = set()
         self._stopping = threading.Lock()
         self._callers: _Slot | None = None  # For `run_here`.
@@ -174,12 +183,13 @@ class CudaDevice(Device):
 
     def run(self, grid: _Grid, tasks: bytearray, results: bytearray) -> Run:
         _call(driver.cuCtxSetCurrent, self._context)
-        size = len(results) + len(tasks)
-        while self._free_slots and self._free_slots[-1].size < size:
-            self._free_slots.pop().close()
-        slot = self._free_slots.pop() if self._free_slots else _Slot(max(2 * size, 1 << 20))
-        slot.start(grid, tasks, results)
-        _call(driver.cuEventRecord, slot.event, slot.stream)
+        slot = self._free_slots.take(len(results) + len(tasks))
+        try:
+            slot.start(grid, tasks, results)
+            _call(driver.cuEventRecord, slot.event, slot.stream)
+        except DeviceError:
+            slot.close()
+            raise
         running, stopped, control = True, False, self._control
         assert control
         # A plain launch on an idle card may be a short search. A long one always has a launch ahead.
@@ -194,13 +204,13 @@ class CudaDevice(Device):
                 if not (naps and slot.ends_by(deadline)):
                     _call(driver.cuEventSynchronize, slot.event)
             finally:
-                self._busy_slots.discard(slot)
                 with self._stopping:
                     running = False
             if stopped:  # The flag must have landed before the slot is used again.
                 _call(driver.cuStreamSynchronize, control.stream)
             results[:] = slot.view[: len(results)]
-            self._free_slots.append(slot)
+            self._busy_slots.discard(slot)
+            self._free_slots.put(slot)
 
         def stop(offset: int) -> None:
             """It waits for nothing, so a hung card cannot hold up a cancel. Errors are `wait`'s to report."""
@@ -222,10 +232,11 @@ class CudaDevice(Device):
             spare, self._control, self._callers = (self._control, self._callers), None, None
         if self._context is not None:
             driver.cuCtxSetCurrent(self._context)
-            for slot in filter(None, (*self._free_slots, *spare)):
+            self._free_slots.close()
+            for slot in filter(None, (*self._busy_slots, *spare)):  # A failed launch's is still busy.
                 slot.close()
             driver.cuDevicePrimaryCtxRelease(self._handle)
-            self._context, self._free_slots = None, []
+            self._context, self._busy_slots = None, set()
 
 
 def _assembled(device: CudaDevice, ptx: bytes) -> bytes:
@@ -255,7 +266,7 @@ class _CudaModule(Module):
         self._function = _call(driver.cuModuleGetFunction, self._module, b"search")
         resident = _call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, self._function, self._block, 0)
         self.threads = resident * device.processors * self._block
-        self.cores = 128 * device.processors
+        self.cores = _CORES * device.processors
 
     def _grid(self, threads: int) -> _Grid:
         return _Grid(self._function, threads // self._block, self._block, self._memory)

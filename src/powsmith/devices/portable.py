@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 from powsmith.devices import cards
 from powsmith.devices.base import Device, Module, Run
 from powsmith.devices.host import pad_budget
+from powsmith.devices.slots import FreeSlots
+from powsmith.errors import NotEnoughMemory
 from powsmith.kernels.artifact import Artifact
 from powsmith.kernels.plan import DeviceModel
+from powsmith.text import show_size
 
 _RESERVE = 768 << 20  # Left for the display, the driver and the lanes' state.
 _SLOT_BYTES = 1 << 17
@@ -41,6 +44,9 @@ class Slot(ABC):
     def collect(self, results: bytearray) -> bool:
         """Fetch the results if they are in. It must not block: drivers wait by spinning."""
 
+    def close(self) -> None:  # noqa: B027
+        """Both APIs free its buffers when it is dropped."""
+
 
 class PortableDevice(Device):
     traits: Traits
@@ -48,7 +54,7 @@ class PortableDevice(Device):
     can_stop = False
 
     def __init__(self) -> None:
-        self._free_slots: list[Slot] = []
+        self._free_slots = FreeSlots(self._capped_slot, _SLOT_BYTES)
         self._lasted = 0.0  # Seconds, of the last launch.
         self._newest: Slot | None = None
 
@@ -94,11 +100,17 @@ class PortableDevice(Device):
     def load(self, artifact: Artifact, memory: Sequence[Any] = ()) -> Module:
         return _PortableModule(self, artifact, memory)
 
+    def _capped_slot(self, size: int) -> Slot:
+        return self.slot(min(size, self.traits.buffer_bytes) // 4 * 4)
+
     def run(self, executable: Any, groups: int, threads: int, tasks: bytearray, results: bytearray) -> Run:
         size = max(len(tasks), len(results))
-        slot = self._free_slots.pop() if self._free_slots else None
-        if not slot or slot.size < size:
-            slot = self.slot(max(2 * size, _SLOT_BYTES))
+        if size > self.traits.buffer_bytes:
+            cap = show_size(self.traits.buffer_bytes)
+            raise NotEnoughMemory(
+                f"this job needs a buffer of {show_size(size)}, and its driver allows {cap}"
+            )
+        slot = self._free_slots.take(size)
         slot.start(executable, groups, threads, tasks, results)
         started, self._newest = time.perf_counter(), slot
 
@@ -112,12 +124,13 @@ class PortableDevice(Device):
                     nap = min(nap, abs(self._lasted - age) / 2, _NAP_ALONE)
                 time.sleep(max(nap, _NAP_LEAST))
             self._lasted = time.perf_counter() - started
-            self._free_slots.append(slot)
+            self._free_slots.put(slot)
 
         return Run(wait)
 
     def close(self) -> None:
-        self._free_slots, self._newest = [], None
+        self._free_slots.close()
+        self._newest = None
 
 
 class _PortableModule(Module):

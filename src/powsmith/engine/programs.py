@@ -26,7 +26,7 @@ class Capacity(NamedTuple):
     lanes: int  # Slices whose nonces are a multiple of this waste nothing.
     rows: int
     nonces: int
-    abreast: int = 1  # So many lanes run as fast as one alone.
+    cores: int = 1  # Lanes that compute at the same instant.
 
 
 def build(recipe: Recipe, form: Form) -> Artifact:

@@ -19,6 +19,8 @@ from powsmith.engine.threads import ThreadPool, Wakeup
 from powsmith.kernels.launch import MAX_SLICES
 from powsmith.puzzles import Solution
 
+_MOST_BYTES = 4 << 20  # Of data and further conditions, at which a launch takes no more slices.
+
 
 class Scheduler:
     """Only the highest priority that has work runs. Within it, each device alternates between two orders.
@@ -78,18 +80,22 @@ class Scheduler:
     def take(self, line: Sequence[Search[Any]], program: Program, operations: float) -> list[Portion]:
         """Needs the lock. Slices that together take about so many operations. Each search wants one."""
         portions: list[Portion] = []
-        taken, left = Counter[Search[Any]](), operations
+        taken, left, carried = Counter[Search[Any]](), operations, 0
         for search in line:
             assert search.cost
             each = search.cost.operations
             while not taken[search] or search.wants_work(taken[search]):
+                full = len(portions) == MAX_SLICES or carried > _MOST_BYTES or program.memory
                 # A sliver of a launch would leave most lanes idle.
-                if portions and (left < operations / 8 or len(portions) == MAX_SLICES or program.memory):
+                if portions and (full or left < operations / 8):
                     return portions
                 # A search that is likely to end early may have a whole launch's slice.
                 allowed = operations if search.first and search.expected * each < left else left
                 portions.append(search.take(program.capacity(search.cost), allowed / each))
-                size = portions[-1].area.size
+                size, piece = portions[-1].area.size, portions[-1].slice
+                carried += len(piece.data) + len(piece.row_data)
+                if piece.condition is not portions[0].slice.condition:
+                    carried += len(piece.condition)
                 taken[search] += size
                 left -= each * (min(size, search.expected) if search.first else size)
         return portions

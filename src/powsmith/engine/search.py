@@ -144,12 +144,12 @@ class Search(SafeFuture[Result]):
         return not self.todo and not self.unsettled
 
 
-def _balanced(start: float, hashes: float) -> float:
-    """The size of slices that no hit ends. A solution takes so many `hashes`, and each `start` so many.
+def _balanced(start_cost: float, expected: float) -> float:
+    """The size of slices that no hit ends. Both arguments count hashes.
 
     Half of the last slice is wasted, and the square root balances that with the starts.
     """
-    return math.sqrt(2 * start * hashes)
+    return math.sqrt(2 * start_cost * expected)
 
 
 def rows_for_one(hashes: float, capacity: Capacity) -> int:
@@ -204,8 +204,10 @@ class First(_One):
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
         hashes = SURE * self._likely
         if self.job.pad_lines:  # No hit ends a batch, and a full one takes several times as long.
-            brief = max(capacity.abreast, _balanced(2 * capacity.abreast, self._likely))
-            hashes = min(hashes, brief) if brief < capacity.lanes else hashes
+            start_cost = 2 * capacity.cores  # One hash alone takes as long as so many do at the full rate.
+            part_of_a_batch = max(capacity.cores, _balanced(start_cost, self._likely))
+            if part_of_a_batch < capacity.lanes:
+                hashes = min(hashes, part_of_a_batch)
         return hashes, rows_for_one(self._likely, capacity)
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
@@ -243,8 +245,10 @@ class Lowest(_One):
         Rows that are searched together must all be finished, so it takes fewer than it is likely to need.
         """
         assert self.cost
-        start = capacity.abreast * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
-        worth_a_launch = min(_balanced(start, self._likely), SURE / 2 * self._likely)
+        start_cost = capacity.cores * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
+        worth_a_launch = min(
+            _balanced(start_cost, self._likely), 4 * self._likely
+        )  # The host checks each hit.
         return max(self._likely / _STEPS, worth_a_launch), self._likely / self._width / 4
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:

@@ -272,11 +272,27 @@ class Worker:
 
     def _start(self, batch: Batch) -> None:
         self.waiting_for, batch.started = batch, time.perf_counter()
-        batch.launch = batch.launch or batch.program.launch([portion.slice for portion in batch.portions])
+        try:
+            batch.launch = batch.launch or batch.program.launch([portion.slice for portion in batch.portions])
+        except NotEnoughMemory as error:
+            self._too_large(batch, error)
+            return
         self.waiting_for = None
         self._scheduler.launched(batch.portions, batch.launch)
         if batch.program.memory:
             self._wait()
+
+    def _too_large(self, batch: Batch, error: NotEnoughMemory) -> None:
+        """The device still serves other searches."""
+        self.waiting_for = None
+        with self._scheduler.lock:
+            self._running.remove(batch)
+        for search in {portion.search for portion in batch.portions}:
+            if search.pinned:
+                search.end(error)
+            else:
+                self._refuse(search, error)
+        self._abandon(batch)
 
     def _abandon(self, batch: Batch) -> None:
         with self._scheduler.lock:
@@ -292,6 +308,9 @@ class Worker:
         assert batch.launch
         try:
             outcomes = batch.launch.wait()
+        except NotEnoughMemory as error:  # A device in another process reports a failed start here.
+            self._too_large(batch, error)
+            return
         except BaseException:
             batch.launch = None  # Nobody must wait for it again.
             raise

@@ -54,10 +54,15 @@ class LaunchArrays:
         self.tasks = bytearray(_HEADER.pack(len(slices), 1, 0, pad_lines, 1))
         self._places: list[tuple[int, int]] = []
         parts: list[bytes] = []
-        condition, hits = HEADER_WORDS + TASK_WORDS * len(slices), STATUS_WORDS * len(slices)
+        conditions: dict[bytes, int] = {}  # Where each starts. Slices share one, as it may take megabytes.
+        end, hits = HEADER_WORDS + TASK_WORDS * len(slices), STATUS_WORDS * len(slices)
         for piece in slices:
-            parts += piece.condition, piece.data, bytes(-len(piece.data) % 4), piece.row_data
-            data = condition + len(piece.condition) // 4
+            if piece.condition not in conditions:
+                conditions[piece.condition] = end
+                parts.append(piece.condition)
+                end += len(piece.condition) // 4
+            condition, data = conditions[piece.condition], end
+            parts += piece.data, bytes(-len(piece.data) % 4), piece.row_data
             row_data = data + (len(piece.data) + 3) // 4
             capacity = _FIRST_CAPACITY if piece.first else HIT_CAPACITY
             self.tasks += _TASK.pack(
@@ -66,7 +71,7 @@ class LaunchArrays:
                 *(len(piece.row_data) // (4 * piece.rows), hits, capacity),
             )
             self._places.append((hits, capacity))
-            condition, hits = row_data + len(piece.row_data) // 4, hits + 2 * capacity
+            end, hits = row_data + len(piece.row_data) // 4, hits + 2 * capacity
         self.tasks += b"".join(parts)
         self.results = bytearray(4 * hits)
 

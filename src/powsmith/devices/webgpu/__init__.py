@@ -44,7 +44,11 @@ class WebGpuDevice(Proxy):
     def open(self) -> None:
         if not self.child:
             self.child = Child()
-            self.send("load", "open", _found_again, self._place, self.description)()
+            try:
+                self.send("load", "open", _found_again, self._place, self.description)()
+            except DeviceError:
+                self.close()  # So that the next call tries again, and has the real error.
+                raise
 
     def send(self, group: str, method: str, *arguments: object) -> Callable[[], Any]:
         if not (child := self.child):

@@ -1,0 +1,37 @@
+"""A slot is what one launch in flight needs. Making one takes long, so they are used again."""
+
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+_SPARE_BYTES = 1 << 20  # At most, so that a slightly larger launch fits too.
+_KEPT_BYTES = 16 << 20  # A larger slot is given up when a much smaller launch follows.
+
+
+class _Closable(Protocol):
+    size: int
+
+    def close(self) -> None: ...
+
+
+Slot = TypeVar("Slot", bound=_Closable)
+
+
+class FreeSlots(Generic[Slot]):
+    def __init__(self, make: Callable[[int], Slot], least_size: int) -> None:
+        self._make, self._least_size = make, least_size
+        self._slots: list[Slot] = []
+
+    def take(self, size: int) -> Slot:
+        while self._slots:
+            slot = self._slots.pop()
+            if size <= slot.size <= max(4 * size, _KEPT_BYTES):
+                return slot
+            slot.close()
+        return self._make(max(size + min(size, _SPARE_BYTES), self._least_size))
+
+    def put(self, slot: Slot) -> None:
+        self._slots.append(slot)
+
+    def close(self) -> None:
+        while self._slots:
+            self._slots.pop().close()
