@@ -54,11 +54,11 @@ def _first_word(digest: api.Bytes) -> api.Word:
     return digest.words(32, "big")[0]
 
 
-def _ranges(count: int) -> Ranges:
-    """Scattered, and too narrow to be hit."""
+def _ranges(count: int, width: int = 1 << 190) -> Ranges:
+    """Scattered, and by default too narrow to be hit."""
     chance = random.Random(count)
-    starts = [chance.randrange((1 << 256) - (1 << 190)) for _ in range(count)]
-    return Ranges((start, start + (1 << 190)) for start in starts)
+    starts = [chance.randrange((1 << 256) - width) for _ in range(count)]
+    return Ranges((start, start + width) for start in starts)
 
 
 def conditions(device: str) -> Iterator[Figure]:
@@ -72,6 +72,7 @@ def conditions(device: str) -> Iterator[Figure]:
         "4 Ranges": _ranges(4),
         "64 Ranges": _ranges(64),
         "65,536 Ranges": _ranges(65_536),
+        "65,536 Ranges, one hit in 2^20": _ranges(65_536, 1 << 220),
         "AtLeast": AtLeast((1 << 256) - (1 << 200)),
         "StartsWith": StartsWith("c0ffee123456"),
         "Score": Score(_first_word, 2**32 - 1, lambda least: 1 - least / 2**32),

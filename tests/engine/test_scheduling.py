@@ -3,11 +3,19 @@
 import threading
 import time
 from itertools import groupby
+from types import SimpleNamespace
 
 import pytest
 
+from powsmith.compiler.cost import Cost
 from powsmith.engine import loader, pacer, tuner
-from tests.engine.fakes import A, B, C, job, nonces_of, roots_from_now, solving
+from powsmith.engine.areas import Area
+from powsmith.engine.batch import Batch
+from powsmith.engine.pacer import Pacer
+from powsmith.engine.programs import Capacity, Launch
+from powsmith.engine.search import Every
+from powsmith.kernels.launch import LaunchArrays, Outcome
+from tests.engine.fakes import A, B, C, Fake, job, nonces_of, roots_from_now, solving
 from tests.support import wait_until
 
 
@@ -161,3 +169,18 @@ def test_a_driver_that_is_compiling_holds_up_no_other_puzzle(engine, device):
     finally:
         compiled.set()
     assert slow.wait(60)
+
+
+def test_launches_that_are_slow_to_copy_do_not_shrink_to_nothing():
+    search = Every(job(), Area(0, 1, 0, 2**64), 0)
+    search.cost = Cost(1, 0)
+    search.test.data += bytes(5 << 20)
+    loaded = SimpleNamespace(pacer=Pacer(10**5), tuning=False, building=False)
+    program = SimpleNamespace(device=Fake("slow"), memory=())
+    for _ in range(30):
+        portion = search.take(Capacity(1, 1, 2**31), loaded.pacer.budget)
+        batch = Batch(program, [portion], loaded)
+        batch.launch = Launch(LaunchArrays([portion.slice]), None)
+        batch.seconds = 0.015 + portion.area.size / 1e10  # The copying, and then the hashing.
+        batch.note_speed([portion], [Outcome([], True, portion.area.size)])
+    assert loaded.pacer.budget / 1e10 > 0.03

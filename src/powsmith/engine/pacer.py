@@ -2,7 +2,7 @@
 
 import time
 
-_LONGEST_LAUNCH = 0.25  # Seconds, however slow the host is.
+LONGEST_LAUNCH = 0.25  # Seconds, however slow the host is.
 
 
 def _wait_for_gil() -> float:
@@ -28,7 +28,7 @@ class Pacer:
             self._lag = (self._lag + _wait_for_gil()) / 2
         else:
             self._lag *= 0.95
-        wanted_seconds = max(wanted_seconds, min(8 * self._lag, _LONGEST_LAUNCH))
+        wanted_seconds = max(wanted_seconds, min(8 * self._lag, LONGEST_LAUNCH))
         self._recent_operations = 0.7 * self._recent_operations + operations
         self._recent_seconds = 0.7 * self._recent_seconds + seconds
         self.budget = max(1, min(self.rate * wanted_seconds, 16 * self.budget))

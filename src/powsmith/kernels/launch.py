@@ -51,7 +51,7 @@ class LaunchArrays:
     def __init__(self, slices: Sequence[Slice], pad_lines: int = 0) -> None:
         """`pad_lines` is how many lines each lane holds."""
         self.slices = slices
-        self.tasks = bytearray(_HEADER.pack(len(slices), 1, 0, pad_lines, 1))
+        heads = [_HEADER.pack(len(slices), 1, 0, pad_lines, 1)]
         self._places: list[tuple[int, int]] = []
         parts: list[bytes] = []
         conditions: dict[bytes, int] = {}  # Where each starts. Slices share one, as it may take megabytes.
@@ -65,14 +65,15 @@ class LaunchArrays:
             parts += piece.data, bytes(-len(piece.data) % 4), piece.row_data
             row_data = data + (len(piece.data) + 3) // 4
             capacity = _FIRST_CAPACITY if piece.first else HIT_CAPACITY
-            self.tasks += _TASK.pack(
+            task = _TASK.pack(
                 *(piece.first, condition, piece.nonce & 0xFFFFFFFF, piece.nonce >> 32, piece.nonces),
                 *(piece.row, piece.rows, data, row_data),
                 *(len(piece.row_data) // (4 * piece.rows), hits, capacity),
             )
+            heads.append(task)
             self._places.append((hits, capacity))
             end, hits = row_data + len(piece.row_data) // 4, hits + 2 * capacity
-        self.tasks += b"".join(parts)
+        self.tasks = bytearray().join(heads + parts)
         self.results = bytearray(4 * hits)
 
     def allow(self, steps: int, fresh: bool) -> None:
