@@ -148,10 +148,10 @@ class CudaDevice(Device):
     def models(self, lane_bytes: int) -> list[DeviceModel]:
         if lane_bytes >= 128 << 10:  # With many warps, a turn is long enough to hold just one sweep.
             warps = 15
-        elif lane_bytes > 16 << 10:
+        elif 4 << 10 < lane_bytes <= 16 << 10:  # Here an H100 is up to a third slower with three.
+            warps = 2
+        else:
             warps = 3
-        else:  # Measured on an H100: with three at once, some of these are a third slower.
-            warps = 2 if lane_bytes > 4 << 10 else 4
         return cards.models_in_step(4 * self.processors, 32, most_warps=warps)
 
     def free_memory(self, asked: int | None) -> int:
