@@ -87,6 +87,17 @@ def test_a_launch_that_does_not_fit_ends_only_its_search_and_leaks_nothing(card,
     assert not card.held
 
 
+def test_a_full_card_searches_with_the_one_slot_that_it_has(card, idle):
+    [worker] = idle.working_on(WANTED)
+    slot = worker.device._free_slots.take(1)
+    worker.device._free_slots.close()
+    worker.device._free_slots.put(slot)
+    card.most_pinned = 0
+    nonces = range(200_000)
+    assert nonces_of(idle.scan(WANTED, nonces=nonces).wait(60)) == solving(WANTED, nonces)
+    assert_healthy(idle)
+
+
 def test_a_failed_launch_leaks_nothing(card, idle):
     card.failure = card.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS
     with pytest.raises(DeviceError, match="ILLEGAL_ADDRESS"):

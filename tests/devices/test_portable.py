@@ -255,9 +255,13 @@ def test_a_job_larger_than_any_buffer_ends_only_its_own_search(device):
     large = Job(SCATTER, bytes(4), 1 << 28)
     large.test.data += bytes(1 << 20)
     with Engine([device]) as engine:
-        with pytest.raises(NotEnoughMemory, match=r"its driver allows 1\.0+ MiB"):
-            engine.scan(large, nonces=range(100)).wait()
-        assert [solution.nonce for solution in engine.scan(BLANK, nonces=range(100)).wait()] == [0]
+        engine.scan(BLANK, nonces=range(100_000)).wait()
+        engine.throttle(0)
+        before, refused, after = (engine.scan(job, nonces=range(100)) for job in (BLANK, large, BLANK))
+        engine.throttle(1)
+        with pytest.raises(NotEnoughMemory, match="allows 1048576"):
+            refused.wait()
+        assert [solution.nonce for solution in before.wait() + after.wait()] == [0, 0]
         assert_healthy(engine)
 
 

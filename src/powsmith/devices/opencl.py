@@ -57,13 +57,19 @@ def _failures(kind: type[DeviceError] = DeviceError) -> Iterator[None]:
         raise kind(str(error)) from error
 
 
+def _buffer(queue: Any, flags: int, size: int) -> Any:
+    buffer = cl.Buffer(queue.context, flags, size)
+    cl.enqueue_copy(queue, buffer, _ONE)  # Drivers find the memory only at a buffer's first use.
+    return buffer
+
+
 class _Slot(Slot):
     """Each has its own queue, so that the next launch fills the card as this one ends."""
 
     def __init__(self, context: Any, size: int) -> None:
         self.size, self._queue = size, cl.CommandQueue(context)
-        self._tasks = cl.Buffer(context, cl.mem_flags.READ_ONLY, size)
-        self._results = cl.Buffer(context, cl.mem_flags.READ_WRITE, size)
+        self._tasks = _buffer(self._queue, cl.mem_flags.READ_ONLY, size)
+        self._results = _buffer(self._queue, cl.mem_flags.READ_WRITE, size)
 
     def start(self, executable: Any, groups: int, threads: int, tasks: bytearray, results: bytearray) -> None:
         with _failures():
@@ -144,10 +150,7 @@ class OpenClDevice(PortableDevice):
 
     def allocate(self, size: int) -> Any:
         with _failures(NotEnoughMemory):
-            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
-            # Drivers find the memory only at a buffer's first use.
-            cl.enqueue_copy(cl.CommandQueue(self._context), buffer, _ONE)
-        return buffer
+            return _buffer(cl.CommandQueue(self._context), cl.mem_flags.READ_WRITE, size)
 
     def release(self, buffer: Any) -> None:
         buffer.release()
@@ -169,7 +172,7 @@ class OpenClDevice(PortableDevice):
         return kernel
 
     def slot(self, size: int) -> Slot:
-        with _failures():
+        with _failures(NotEnoughMemory):
             return _Slot(self._context, size)
 
     def close(self) -> None:

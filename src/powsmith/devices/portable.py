@@ -12,7 +12,6 @@ from powsmith.devices.slots import FreeSlots
 from powsmith.errors import NotEnoughMemory
 from powsmith.kernels.artifact import Artifact
 from powsmith.kernels.plan import DeviceModel
-from powsmith.text import show_size
 
 _RESERVE = 768 << 20  # Left for the display, the driver and the lanes' state.
 _SLOT_BYTES = 1 << 17
@@ -101,15 +100,12 @@ class PortableDevice(Device):
         return _PortableModule(self, artifact, memory)
 
     def _capped_slot(self, size: int) -> Slot:
-        return self.slot(min(size, self.traits.buffer_bytes) // 4 * 4)
+        return self.slot(min(size, self.traits.buffer_bytes) // 4 * 4)  # WebGPU binds whole words.
 
     def run(self, executable: Any, groups: int, threads: int, tasks: bytearray, results: bytearray) -> Run:
         size = max(len(tasks), len(results))
-        if size > self.traits.buffer_bytes:
-            cap = show_size(self.traits.buffer_bytes)
-            raise NotEnoughMemory(
-                f"this job needs a buffer of {show_size(size)}, and its driver allows {cap}"
-            )
+        if size > (cap := self.traits.buffer_bytes):
+            raise NotEnoughMemory(f"this job needs a buffer of {size} bytes, and {self.name} allows {cap}")
         slot = self._free_slots.take(size)
         slot.start(executable, groups, threads, tasks, results)
         started, self._newest = time.perf_counter(), slot

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-_SPARE_BYTES = 1 << 20  # At most, so that a slightly larger launch fits too.
+_SPARE_BYTES = 1 << 20  # A new slot has up to so many more than it needs, for a slightly larger launch.
 _KEPT_BYTES = 16 << 20  # A larger slot is given up when a much smaller launch follows.
 
 
@@ -24,10 +24,12 @@ class FreeSlots(Generic[Slot]):
     def take(self, size: int) -> Slot:
         while self._slots:
             slot = self._slots.pop()
-            if size <= slot.size <= max(4 * size, _KEPT_BYTES):
+            wasteful = slot.size > _KEPT_BYTES and slot.size > 4 * size
+            if slot.size >= size and not wasteful:
                 return slot
             slot.close()
-        return self._make(max(size + min(size, _SPARE_BYTES), self._least_size))
+        spare = min(size, _SPARE_BYTES)
+        return self._make(max(size + spare, self._least_size))
 
     def put(self, slot: Slot) -> None:
         self._slots.append(slot)

@@ -13,7 +13,9 @@ from powsmith.kernels.launch import Outcome
 _PAD_SHARE = 0.625  # Of a turn, for a memory-hard slice of quick hashes, so that it ends within one.
 _WHILE_BUILDING = 0.1  # Seconds of a launch while the tuner compiles, so that the device does not run dry.
 
-_SECONDS_PER_BYTE = 1e-8  # Of a launch. The host copies its bytes in a fifth of that time or less.
+_SECONDS_PER_BYTE = (
+    1e-8  # A launch should last so long for each byte that it carries: five times its copying.
+)
 
 
 class Batch:
@@ -23,6 +25,7 @@ class Batch:
         """A self-test has no `loaded`."""
         self.program, self.portions, self.loaded = program, portions, loaded
         self.search = portions[0].search  # A memory-hard batch has no other.
+        self.alone = self.search.alone
         self.launch: Launch | None = None
         self.started = self.seconds = 0.0
 

@@ -53,6 +53,7 @@ class Search(SafeFuture[Result]):
     best: Solution | None = None  # So far, of a search for the best. It stays after a cancel or a timeout.
     on_solution: Callable[[Solution], Any] | None = None
     check_on: Runner | None = None
+    alone = False  # Once a launch with it has not fitted, each of its slices has a device to itself.
     engine: object = None  # So that it is not dropped, and closed, under the search.
     queue: object = None
     place = 0  # In its queue.
@@ -246,9 +247,8 @@ class Lowest(_One):
         """
         assert self.cost
         start_cost = capacity.cores * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
-        worth_a_launch = min(
-            _balanced(start_cost, self._likely), 4 * self._likely
-        )  # The host checks each hit.
+        four_hits = 4 * self._likely  # The host checks each, and one of four is nearly sure to come.
+        worth_a_launch = min(_balanced(start_cost, self._likely), four_hits)
         return max(self._likely / _STEPS, worth_a_launch), self._likely / self._width / 4
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:

@@ -243,7 +243,7 @@ class Worker:
             head = line[0] if line else None
             program = self._program(head) if head else None
             paused = self._paused.get(program) if program else None
-            action = decide(head, program, self._running, paused, room)
+            action = decide(head, program, self._running, paused, 1 if head and head.alone else room)
             if program and action is Action.START:
                 batch = self._new_batch(program, line)
             elif program and action is Action.RESUME:
@@ -283,15 +283,17 @@ class Worker:
             self._wait()
 
     def _too_large(self, batch: Batch, error: NotEnoughMemory) -> None:
-        """The device still serves other searches."""
+        """Have each of its searches tried alone, and refuse one that was. The device goes on working."""
         self.waiting_for = None
         with self._scheduler.lock:
             self._running.remove(batch)
         for search in {portion.search for portion in batch.portions}:
             if search.pinned:
                 search.end(error)
-            else:
+            elif batch.alone:
                 self._refuse(search, error)
+            else:
+                search.alone = True
         self._abandon(batch)
 
     def _abandon(self, batch: Batch) -> None:

@@ -40,15 +40,17 @@ class WebGpuDevice(Proxy):
         self.software, self.vendor, self.pci = twin.software, twin.vendor, twin.pci
         self.seconds, self.turn_seconds, self.iterations = twin.seconds, twin.turn_seconds, twin.iterations
         self.child: Child | None = None
+        self._failure = ""  # Why the child could not open the card. Every later `open` says so too.
 
     def open(self) -> None:
         if not self.child:
-            self.child = Child()
+            self.child, self._failure = Child(), ""
             try:
                 self.send("load", "open", _found_again, self._place, self.description)()
-            except DeviceError:
-                self.close()  # So that the next call tries again, and has the real error.
-                raise
+            except DeviceError as error:
+                self._failure = str(error)
+        if self._failure:
+            raise DeviceError(self._failure)
 
     def send(self, group: str, method: str, *arguments: object) -> Callable[[], Any]:
         if not (child := self.child):
