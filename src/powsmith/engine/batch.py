@@ -5,17 +5,12 @@ from enum import Enum, auto
 from typing import Any
 
 from powsmith.engine.loader import LoadedProgram, Timing
-from powsmith.engine.pacer import LONGEST_LAUNCH
 from powsmith.engine.programs import Launch, Program
 from powsmith.engine.search import Portion, Search
 from powsmith.kernels.launch import Outcome
 
 _PAD_SHARE = 0.625  # Of a turn, for a memory-hard slice of quick hashes, so that it ends within one.
 _WHILE_BUILDING = 0.1  # Seconds of a launch while the tuner compiles, so that the device does not run dry.
-
-_SECONDS_PER_BYTE = (
-    1e-8  # A launch should last so long for each byte that it carries: five times its copying.
-)
 
 
 class Batch:
@@ -56,8 +51,7 @@ class Batch:
         else:
             wanted = device.seconds
         assert self.launch
-        wanted = max(wanted, min(len(self.launch.arrays.tasks) * _SECONDS_PER_BYTE, LONGEST_LAUNCH))
-        loaded.pacer.learn(operations, self.seconds + 1e-6, wanted)
+        loaded.pacer.learn(operations, self.seconds + 1e-6, wanted, len(self.launch.arrays.tasks))
 
 
 class Action(Enum):
