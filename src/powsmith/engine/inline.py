@@ -7,11 +7,12 @@ from typing import Any
 from powsmith.compiler.graph import Fault
 from powsmith.engine.areas import Area, before_carry
 from powsmith.engine.loader import LoadedProgram
-from powsmith.engine.search import SURE, Key, Search, rows_for_one
+from powsmith.engine.search import Key, Search, rows_for_one
 from powsmith.engine.supervisor import Supervisor
 from powsmith.engine.worker import Worker
 from powsmith.errors import DeviceError
 from powsmith.puzzles import Job, Solution
+from powsmith.puzzles.odds import SURE
 
 MOST_OPERATIONS = 1 << 24  # That a trivial job is expected to take: about 0.1 ms, with the GIL held.
 WAITING_SECONDS = 0.03  # That a caller who waits may search. Nothing can stop it meanwhile.

@@ -13,12 +13,11 @@ from powsmith.errors import NoSolution
 from powsmith.kernels.launch import HIT_CAPACITY, Outcome, Slice
 from powsmith.puzzles import Job, Puzzle, Solution
 from powsmith.puzzles.criteria import Criterion, Kind
+from powsmith.puzzles.odds import STEPS, SURE, balanced
 
 Result = TypeVar("Result")
 Runner = Callable[[Callable[[], None]], object]  # It has a function called, on some thread.
-SURE = 8  # So many times the expected work fails to find a solution once in 3,000 tries.
 _ROWS_TOGETHER = 256
-_STEPS = 8  # A search for the lowest solution spreads its expected work over so many launches.
 _BRIEF_OPERATIONS = 1 << 17  # A core does so many in about the time that it takes to start a launch.
 
 
@@ -145,14 +144,6 @@ class Search(SafeFuture[Result]):
         return not self.todo and not self.unsettled
 
 
-def _balanced(start_cost: float, expected: float) -> float:
-    """The size of slices that no hit ends. Both arguments count hashes.
-
-    Half of the last slice is wasted, and the square root balances that with the starts.
-    """
-    return math.sqrt(2 * start_cost * expected)
-
-
 def rows_for_one(hashes: float, capacity: Capacity) -> int:
     """To search together, if one solution is wanted and takes so many hashes.
 
@@ -206,7 +197,7 @@ class First(_One):
         hashes = SURE * self._likely
         if self.job.pad_lines:  # No hit ends a batch, and a full one takes several times as long.
             start_cost = 2 * capacity.cores  # One hash alone takes as long as so many do at the full rate.
-            part_of_a_batch = max(capacity.cores, _balanced(start_cost, self._likely))
+            part_of_a_batch = max(capacity.cores, balanced(start_cost, self._likely))
             if part_of_a_batch < capacity.lanes:
                 hashes = min(hashes, part_of_a_batch)
         return hashes, rows_for_one(self._likely, capacity)
@@ -228,7 +219,7 @@ class Lowest(_One):
     def wants_work(self, running: float = 0) -> bool:
         """A hit ends no launch, so whatever one holds beyond the solution delays the answer."""
         likely = self._likely
-        has_a_step = running > likely / _STEPS / 2  # Half, since slices are rounded down.
+        has_a_step = running > likely / STEPS / 2  # Half, since slices are rounded down.
         return bool(self.todo) and not self.checks and not has_a_step and self.unsettled < SURE * likely
 
     def take(self, capacity: Capacity, hashes: float) -> Portion:
@@ -248,8 +239,8 @@ class Lowest(_One):
         assert self.cost
         start_cost = capacity.cores * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
         four_hits = 4 * self._likely  # The host checks each, and one of four is nearly sure to come.
-        worth_a_launch = min(_balanced(start_cost, self._likely), four_hits)
-        return max(self._likely / _STEPS, worth_a_launch), self._likely / self._width / 4
+        worth_a_launch = min(balanced(start_cost, self._likely), four_hits)
+        return max(self._likely / STEPS, worth_a_launch), self._likely / self._width / 4
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
         self._lowest = min(self._lowest or found[0], *found)

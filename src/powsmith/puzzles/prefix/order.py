@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+from powsmith.puzzles.odds import STEPS, SURE, balanced
 from powsmith.puzzles.prefix.counter import Counter, Growing, numbers_of, overlap
 from powsmith.puzzles.prefix.layout import BRIEF_DIGITS, Chained
 from powsmith.puzzles.prefix.raw import Raw
 
-_AMPLE = 8  # So many times the expected work holds no solution once in 3,000 tries.
-_MOST_RUNS = 8  # In which the expected work is searched for the lowest.
 CPU_START, GPU_START = 1 << 14, 1 << 21  # Hashes that take about as long as it does to start a search.
 
 
@@ -20,7 +19,7 @@ def counters(
     sizes = list(range(len(str(nonces[0])), len(str(nonces[-1])) + 1))
     if not ascending and _count(nonces) > 10**BRIEF_DIGITS:
         counts = {size: _count(overlap(nonces, numbers_of("decimal", size))) for size in sizes}
-        enough = min(_AMPLE * expected, max(counts.values()) / 10)
+        enough = min(SURE * expected, max(counts.values()) / 10)
         quickest = min((size for size in sizes if counts[size] >= enough), key=partial(_cost, layout))
         sizes.remove(quickest)
         yield Counter.quickest(quickest, layout.beyond(quickest)), None
@@ -44,12 +43,9 @@ def _count(numbers: range) -> int:
 
 
 def runs(numbers: range, expected: float, start_cost: int) -> Iterator[range]:
-    """Short enough to be searched whole. They are cut at hundreds, where an ascending counter's rows end.
-
-    Each costs a start, and half of the last is wasted. The square root balances the two.
-    """
+    """Short enough to be searched whole. They are cut at hundreds, where an ascending counter's rows end."""
     expected = min(expected, 1 << 64)
-    balanced = min(math.sqrt(2 * start_cost * expected), _AMPLE * expected)
-    step = 100 * math.ceil(max(balanced, expected / _MOST_RUNS) / 100)
+    worth_a_start = min(balanced(start_cost, expected), SURE * expected)
+    step = 100 * math.ceil(max(worth_a_start, expected / STEPS) / 100)
     for start in range(numbers.start - numbers.start % 100, numbers.stop, step):
         yield overlap(numbers, range(start, start + step))
