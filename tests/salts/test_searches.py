@@ -110,11 +110,18 @@ def test_the_best_ends_when_nothing_can_be_better():
     assert len(list(create2(leading_zeros=0, starts_with="1").stream(best=True))) == 1
 
 
-def test_no_random_gives_the_lowest_salts_with_none_left_out():
+@pytest.mark.parametrize("scan_seconds", [0, 0.1, 1e6], ids=["one by one", "mixed", "in one scan"])
+def test_no_random_gives_the_lowest_salts_with_none_left_out(monkeypatch, scan_seconds):
+    monkeypatch.setattr("powsmith.salts.goal._SCAN_SECONDS", scan_seconds)
     salts_in_order = (oracle.raw(ME) + bytes(3) + n.to_bytes(8, "little") + b"\0" for n in itertools.count())
-    wanted = (salt for salt in salts_in_order if oracle.eip55(oracle.create2(salt)).startswith("0xAb"))
-    finds = create2(caller=ME, starts_with="Ab", case_sensitive=True).stream(5, seed=0)
-    assert [oracle.raw(found.salt) for found in finds] == list(itertools.islice(wanted, 5))
+    wanted = (salt for salt in salts_in_order if oracle.eip55(oracle.create2(salt)).startswith("0xA"))
+    stream = create2(caller=ME, starts_with="A", case_sensitive=True).stream(60, seed=0)
+
+    async def the_rest():
+        return [found async for found in stream]
+
+    finds = [*itertools.islice(stream, 5), *itertools.islice(stream, 5), *asyncio.run(the_rest())]
+    assert [oracle.raw(found.salt) for found in finds] == list(itertools.islice(wanted, 60))
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,15 @@
 """A scheme and a pattern, and the calls that search for them.
 
 Every find is a search of its own. A hash has no memory, so nothing is lost by that, and in return no device
-works for a reader who has stopped reading, and each search can ask for more than the last one found.
+works for a reader who has stopped reading, and each search can ask for more than the last one found. Only when
+finds come so quickly that starting searches would take most of the time does a brief scan fetch several.
 """
 
 import hashlib
 import math
 import os
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from operator import call
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 Find = TypeVar("Find")
 Where: TypeAlias = "str | Sequence[str] | Engine | None"
+_SCAN_SECONDS = 0.01  # A scan is sized for the finds that have been read in so long.
+_LEAST_SECONDS = 0.04  # Over which that rate is taken, so that a few lucky finds start no long scan.
 
 
 class Options(TypedDict, total=False):
@@ -106,7 +110,9 @@ class Stream(Generic[Find]):
             raise ValueError(f"timeout must be a number of seconds, 0 or more, not {timeout!r}")
         self._goal, self._best, self._device, self._threads = goal, best, device, threads
         self._left = math.inf if count is None else read_number(count, "the count", 1, (1 << 64) - 1)
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._started, self._found = time.monotonic(), 0
+        self._deadline = None if timeout is None else self._started + timeout
+        self._unread: deque[Find] = deque()
         self._wanted = goal._wanted
         self._seeded = seed is not None
         self._stem, self._nonce = bytes(32), 0  # Where the next search starts. A seed of 0 leaves it here.
@@ -122,30 +128,48 @@ class Stream(Generic[Find]):
 
     def __iter__(self) -> Iterator[Find]:
         with suppress(TimeoutError):
-            while self._left:
-                job, options = self._next_search()
-                try:
-                    solution = self._engine().find(job, self._time_left(), **options)
-                except NoSolution:
-                    solution = None
-                yield from self._settle(job, solution)
+            while self._left or self._unread:
+                if self._unread:
+                    yield self._unread.popleft()
+                else:
+                    self._search()
 
     async def __aiter__(self) -> AsyncIterator[Find]:
         import asyncio
 
         engine = await asyncio.to_thread(self._engine)  # Importing a back end would hold up the loop.
         with suppress(TimeoutError):
-            while self._left:
-                # An easy search is done at once, and would never give the loop a turn.
-                await asyncio.sleep(0)
-                job, options = self._next_search()
-                try:
+            while self._left or self._unread:
+                if self._unread:
+                    yield self._unread.popleft()
+                else:
+                    await asyncio.sleep(0)  # An easy search ends at once, and would give the loop no turn.
                     async with asyncio.timeout(self._time_left()):
-                        solution = await engine.solve(job, check_on=call, **options)
-                except NoSolution:
-                    solution = None
-                for found in self._settle(job, solution):
-                    yield found
+                        await self._search_async(engine)
+
+    def _search(self) -> None:
+        engine, job = self._engine(), self._goal._job(self._stem, self._wanted.condition)
+        if nonces := self._worth_scanning(job):
+            self._settle(job, engine.find_all(job, self._time_left(), nonces=nonces), nonces.stop)
+            return
+        try:
+            solution = engine.find(job, self._time_left(), **self._order(job))
+        except NoSolution:
+            self._move_on(self._stem)
+        else:
+            self._settle(job, [solution], solution.nonce + 1)
+
+    async def _search_async(self, engine: "Engine") -> None:
+        job = self._goal._job(self._stem, self._wanted.condition)
+        if nonces := self._worth_scanning(job):
+            self._settle(job, await engine.scan(job, nonces=nonces), nonces.stop)
+            return
+        try:
+            solution = await engine.solve(job, check_on=call, **self._order(job))
+        except NoSolution:
+            self._move_on(self._stem)
+        else:
+            self._settle(job, [solution], solution.nonce + 1)
 
     def _engine(self) -> "Engine":
         from powsmith.engine import Engine, shared_engine
@@ -161,27 +185,38 @@ class Stream(Generic[Find]):
             raise TimeoutError
         return left
 
-    def _next_search(self) -> tuple[Job, dict[str, Any]]:
-        job = self._goal._job(self._stem, self._wanted.condition)
-        if not self._seeded:
-            return job, {}
-        return job, {"nonces": range(self._nonce % job.puzzle.nonces, job.puzzle.nonces), "lowest": True}
+    def _nonces_left(self, job: Job) -> range:
+        return range(self._nonce % job.puzzle.nonces, job.puzzle.nonces)
 
-    def _settle(self, job: Job, solution: Solution | None) -> list[Find]:
-        """The solution as a find, if it is one. Its digest is the host's own."""
-        finds = []
-        if solution and self._wanted.matches(solution.digest):
-            finds.append(self._goal._result(self._stem, solution))
-            self._left -= 1
-            if self._best and (better := self._wanted.beyond(solution.digest)):
-                self._wanted = better
-            elif self._best:
-                self._left = 0
-        if self._seeded and solution and job.rows == 1 and solution.nonce + 1 < job.puzzle.nonces:
-            self._nonce = solution.nonce + 1
+    def _order(self, job: Job) -> dict[str, Any]:
+        return {"nonces": self._nonces_left(job), "lowest": True} if self._seeded else {}
+
+    def _worth_scanning(self, job: Job) -> range | None:
+        """Nonces that should hold the next few finds. A seed gives the same finds with or without a scan."""
+        rate = self._found / max(time.monotonic() - self._started, _LEAST_SECONDS)
+        finds = min(self._left, rate * _SCAN_SECONDS)
+        if finds < 2 or self._best or job.rows > 1:
+            return None
+        return self._nonces_left(job)[: math.ceil(finds * self.expected)]
+
+    def _settle(self, job: Job, solutions: Sequence[Solution], next_nonce: int) -> None:
+        """Keep the solutions that are finds. Their digests are the host's own."""
+        for solution in solutions:
+            if self._left and self._wanted.matches(solution.digest):
+                self._keep(solution)
+        if self._seeded and job.rows == 1 and next_nonce < job.puzzle.nonces:
+            self._nonce = next_nonce
         else:
             self._move_on(self._stem)
-        return finds
+
+    def _keep(self, solution: Solution) -> None:
+        self._unread.append(self._goal._result(self._stem, solution))
+        self._found += 1
+        self._left -= 1
+        if self._best and (better := self._wanted.beyond(solution.digest)):
+            self._wanted = better
+        elif self._best:
+            self._left = 0
 
     def _move_on(self, entropy: bytes) -> None:
         """To a new stem, so that salts never run out. A stem may be three bytes, so the nonce moves too."""

@@ -71,6 +71,8 @@ class AddressPattern:
     def matches(self, digest: bytes) -> bool:
         if int.from_bytes(digest) & self.mask != self.value or digest.count(0) < self.zero_bytes:
             return False
+        if not self.letters:  # The checksum is a further hash.
+            return True
         text = checksummed(digest)[2:]
         return all(text[place] == letter for place, letter in self.letters)
 
