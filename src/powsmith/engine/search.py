@@ -13,7 +13,7 @@ from powsmith.errors import NoSolution
 from powsmith.kernels.launch import HIT_CAPACITY, Outcome, Slice
 from powsmith.puzzles import Job, Puzzle, Solution
 from powsmith.puzzles.criteria import Criterion, Kind
-from powsmith.puzzles.odds import STEPS, SURE, balanced
+from powsmith.puzzles.odds import STRETCHES, SURE, balanced
 
 Result = TypeVar("Result")
 Runner = Callable[[Callable[[], None]], object]  # It has a function called, on some thread.
@@ -219,8 +219,8 @@ class Lowest(_One):
     def wants_work(self, running: float = 0) -> bool:
         """A hit ends no launch, so whatever one holds beyond the solution delays the answer."""
         likely = self._likely
-        has_a_step = running > likely / STEPS / 2  # Half, since slices are rounded down.
-        return bool(self.todo) and not self.checks and not has_a_step and self.unsettled < SURE * likely
+        has_a_stretch = running > likely / STRETCHES / 2  # Half, since slices are rounded down.
+        return bool(self.todo) and not self.checks and not has_a_stretch and self.unsettled < SURE * likely
 
     def take(self, capacity: Capacity, hashes: float) -> Portion:
         portion = super().take(capacity, hashes)
@@ -232,7 +232,7 @@ class Lowest(_One):
         super().settle(area, again)
 
     def _useful(self, capacity: Capacity) -> tuple[float, float]:
-        """One step, or more if that is hardly worth a launch.
+        """One stretch, or more if that is hardly worth a launch.
 
         Rows that are searched together must all be finished, so it takes fewer than it is likely to need.
         """
@@ -240,7 +240,7 @@ class Lowest(_One):
         start_cost = capacity.cores * math.ceil(_BRIEF_OPERATIONS / self.cost.operations)
         four_hits = 4 * self._likely  # The host checks each, and one of four is nearly sure to come.
         worth_a_launch = min(balanced(start_cost, self._likely), four_hits)
-        return max(self._likely / STEPS, worth_a_launch), self._likely / self._width / 4
+        return max(self._likely / STRETCHES, worth_a_launch), self._likely / self._width / 4
 
     def accept(self, found: Sequence[Solution]) -> Sequence[Solution]:
         self._lowest = min(self._lowest or found[0], *found)

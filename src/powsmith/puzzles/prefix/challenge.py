@@ -13,7 +13,7 @@ from powsmith.puzzles.prefix.goals import Goal, target
 from powsmith.puzzles.prefix.layout import Chained
 from powsmith.puzzles.prefix.midstate import Run
 from powsmith.puzzles.prefix.names import HASHES, chain_of, digest_size_of, name_of
-from powsmith.puzzles.prefix.order import CPU_START, GPU_START, counters, runs
+from powsmith.puzzles.prefix.order import CPU_START, GPU_START, counters, stretches
 from powsmith.puzzles.prefix.raw import Function, Raw
 
 MOST_DIGITS = 40
@@ -192,7 +192,7 @@ class Prefix:
             ordered = iter([(self._whole, None)])
         for counter, growing in ordered:
             numbers = overlap(self.nonces, numbers_of(self.encoding, counter.size))
-            areas = map(counter.cover, runs(numbers, expected, start_cost) if ascending else [numbers])
+            areas = map(counter.cover, stretches(numbers, expected, start_cost) if ascending else [numbers])
             for origin, alike in itertools.groupby(itertools.chain.from_iterable(areas), itemgetter(0)):
                 job = self._job(self._layout, counter, origin, goal, growing)
                 for _, rows, nonces in alike:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from powsmith.puzzles.odds import STEPS, SURE, balanced
+from powsmith.puzzles.odds import STRETCHES, SURE, balanced
 from powsmith.puzzles.prefix.counter import Counter, Growing, numbers_of, overlap
 from powsmith.puzzles.prefix.layout import BRIEF_DIGITS, Chained
 from powsmith.puzzles.prefix.raw import Raw
@@ -42,10 +42,10 @@ def _count(numbers: range) -> int:
     return numbers.stop - numbers.start
 
 
-def runs(numbers: range, expected: float, start_cost: int) -> Iterator[range]:
+def stretches(numbers: range, expected: float, start_cost: int) -> Iterator[range]:
     """Short enough to be searched whole. They are cut at hundreds, where an ascending counter's rows end."""
     expected = min(expected, 1 << 64)
     worth_a_start = min(balanced(start_cost, expected), SURE * expected)
-    step = 100 * math.ceil(max(worth_a_start, expected / STEPS) / 100)
-    for start in range(numbers.start - numbers.start % 100, numbers.stop, step):
-        yield overlap(numbers, range(start, start + step))
+    length = 100 * math.ceil(max(worth_a_start, expected / STRETCHES) / 100)
+    for start in range(numbers.start - numbers.start % 100, numbers.stop, length):
+        yield overlap(numbers, range(start, start + length))
