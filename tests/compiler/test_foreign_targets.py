@@ -100,7 +100,7 @@ class Emulated(Device):
     def load(self, artifact, memory=()):
         return EmulatedModule(self, artifact)
 
-    def models(self, lane_bytes):
+    def models(self, lane_bytes, wide=False):
         return [DeviceModel(4, 4, 4, 0, 1e-6)]
 
     def free_memory(self, asked):

@@ -85,7 +85,7 @@ def test_random_graphs_with_a_scratchpad(target, team, seeds):
         if team > 1 and not device.target.votes:
             pytest.skip("this device's threads cannot exchange words")
         unit = (device.target.processor.vector_bits // 32 if device.name == "cpu" else 32) // team
-        device.models = lambda _: [DeviceModel(unit, 2 * unit, 2 * unit, 0, 1e-6, team=team)]
+        device.models = lambda *_: [DeviceModel(unit, 2 * unit, 2 * unit, 0, 1e-6, team=team)]
         for seed in seeds(3):
             job, nonces = graphs.pad_job(seed, 2**31), range(2**32 - 75, 2**32)
             found = [solution.nonce for solution in engines().scan(job, nonces=nonces).wait()]

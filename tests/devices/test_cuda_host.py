@@ -98,6 +98,20 @@ def test_a_full_card_searches_with_the_one_slot_that_it_has(card, idle):
     assert_healthy(idle)
 
 
+def test_a_job_that_only_just_fits(card, idle):
+    large = job(300)
+    large.test.data += bytes(3 << 20)
+    card.most_pinned = (3 << 20) + (900 << 10)
+    assert nonces_of(idle.scan(large, nonces=NONCES).wait(60)) == SOLVING
+
+
+def test_lack_of_memory_under_a_caller_retires_no_card(card, idle):
+    launch, caller = card.cuLaunchKernel, threading.current_thread()
+    full = (card.CUresult.CUDA_ERROR_OUT_OF_MEMORY,)
+    card.cuLaunchKernel = lambda *given: full if threading.current_thread() is caller else launch(*given)
+    search_in_every_way(idle)
+
+
 def test_a_failed_launch_leaks_nothing(card, idle):
     card.failure = card.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS
     with pytest.raises(DeviceError, match="ILLEGAL_ADDRESS"):

@@ -265,6 +265,22 @@ def test_a_job_larger_than_any_buffer_ends_only_its_own_search(device):
         assert_healthy(engine)
 
 
+def test_an_opencl_error_that_is_not_about_memory_is_the_device_s(monkeypatch):
+    device = find("opencl")
+    import pyopencl as cl
+
+    device.open()
+    contradictory = cl.mem_flags.READ_ONLY | cl.mem_flags.WRITE_ONLY
+    monkeypatch.setattr(cl, "mem_flags", SimpleNamespace(READ_ONLY=contradictory))
+    with pytest.raises(DeviceError, match="INVALID_VALUE") as failure:
+        device.slot(4)
+    assert not isinstance(failure.value, NotEnoughMemory)
+    monkeypatch.undo()
+    with pytest.raises(NotEnoughMemory):
+        device.slot(1 << 50)
+    device.close()
+
+
 def test_a_webgpu_device_that_cannot_be_opened_says_why():
     device = find("webgpu")
     device.description += ", unplugged"

@@ -132,7 +132,7 @@ class Fake(Device):
         self.modules.append(FakeModule(self))
         return self.modules[-1]
 
-    def models(self, lane_bytes):
+    def models(self, lane_bytes, wide=False):
         return [DeviceModel(self.lanes, self.lanes, self.lanes, 0, 1e-9)]
 
     def free_memory(self, asked):

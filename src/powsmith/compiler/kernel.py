@@ -77,6 +77,11 @@ class Kernel:
         return any(len(node.args) - 2 > self.line_words for node in having(self.nodes, Op.LOAD))
 
     @property
+    def wide(self) -> bool:
+        """Whether it has 64-bit words, which take two of a GPU's registers each."""
+        return any(node.bits == 64 for node in self.nodes)
+
+    @property
     def bits(self) -> int:
         """The width that most of the work has."""
         work = [node for node in ordered(self.filters) if node.op not in (Op.CONST, Op.LOW, Op.HIGH)]

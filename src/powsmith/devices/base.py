@@ -73,8 +73,8 @@ class Device(ABC):
         """`memory` is the lanes' state and the scratchpad's buffers. A DeviceError has the compiler's log."""
 
     @abstractmethod
-    def models(self, lane_bytes: int) -> list[DeviceModel]:
-        """For the memory plan of a hash whose whole scratchpad has this size."""
+    def models(self, lane_bytes: int, wide: bool = False) -> list[DeviceModel]:
+        """For the memory plan of a hash whose whole scratchpad has this size. `wide`: see `Kernel`."""
 
     @abstractmethod
     def free_memory(self, asked: int | None) -> int:

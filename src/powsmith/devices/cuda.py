@@ -145,13 +145,13 @@ class CudaDevice(Device):
     def load(self, artifact: Artifact, memory: Sequence[int] = ()) -> Module:
         return _CudaModule(self, artifact, memory)
 
-    def models(self, lane_bytes: int) -> list[DeviceModel]:
+    def models(self, lane_bytes: int, wide: bool = False) -> list[DeviceModel]:
         if lane_bytes >= 128 << 10:  # With many warps, a turn is long enough to hold just one sweep.
             warps = 15
-        elif 4 << 10 < lane_bytes <= 16 << 10:  # Here an H100 is up to a third slower with three.
-            warps = 2
-        else:
+        elif lane_bytes > 16 << 10 or (lane_bytes <= 4 << 10 and not wide):
             warps = 3
+        else:  # Here an H100 is up to a third slower with three.
+            warps = 2
         return cards.models_in_step(4 * self.processors, 32, most_warps=warps)
 
     def free_memory(self, asked: int | None) -> int:

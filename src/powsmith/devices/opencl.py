@@ -23,6 +23,12 @@ from powsmith.text import show_size
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 _ONE = (1).to_bytes(4, sys.byteorder)
 _UNIT_CORES = {cards.NVIDIA: 128, 0x8086: 8, 0x106B: 128}  # In a compute unit; others have about 64.
+_NO_ROOM = {
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.INVALID_BUFFER_SIZE,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+    cl.status_code.OUT_OF_RESOURCES,  # A kernel that crashes gives this too.
+}
 
 
 def discover() -> list[Device]:
@@ -50,10 +56,11 @@ def _bus_address(handle: Any) -> str | None:
 
 
 @contextmanager
-def _failures(kind: type[DeviceError] = DeviceError) -> Iterator[None]:
+def _failures(allocating: bool = False) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
+        kind = NotEnoughMemory if allocating and error.code in _NO_ROOM else DeviceError
         raise kind(str(error)) from error
 
 
@@ -149,7 +156,7 @@ class OpenClDevice(PortableDevice):
         return asked or int(self._handle.global_mem_size) // 2
 
     def allocate(self, size: int) -> Any:
-        with _failures(NotEnoughMemory):
+        with _failures(allocating=True):
             return _buffer(cl.CommandQueue(self._context), cl.mem_flags.READ_WRITE, size)
 
     def release(self, buffer: Any) -> None:
@@ -172,7 +179,7 @@ class OpenClDevice(PortableDevice):
         return kernel
 
     def slot(self, size: int) -> Slot:
-        with _failures(NotEnoughMemory):
+        with _failures(allocating=True):
             return _Slot(self._context, size)
 
     def close(self) -> None:

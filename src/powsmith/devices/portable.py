@@ -84,7 +84,7 @@ class PortableDevice(Device):
         card = self.nvidia_card()
         return max(0, card.free - _RESERVE) if card else self.likely_free(asked)
 
-    def models(self, lane_bytes: int) -> list[DeviceModel]:
+    def models(self, lane_bytes: int, wide: bool = False) -> list[DeviceModel]:
         traits = self.traits
         busy = -(-self.cores() // traits.unit) * traits.unit
         if self.target.votes and not self.software:

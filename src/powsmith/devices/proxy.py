@@ -90,8 +90,8 @@ class Proxy(Device):
     def load(self, artifact: Artifact, memory: Sequence[int] = ()) -> Module:
         return _ProxyModule(self, artifact, memory)
 
-    def models(self, lane_bytes: int) -> list[DeviceModel]:
-        return list(self.send("load", "ask", "models", lane_bytes)())
+    def models(self, lane_bytes: int, wide: bool = False) -> list[DeviceModel]:
+        return list(self.send("load", "ask", "models", lane_bytes, wide)())
 
     def free_memory(self, asked: int | None) -> int:
         return int(self.send("load", "ask", "free_memory", asked)())

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
+from powsmith.errors import NotEnoughMemory
+
 _SPARE_BYTES = 1 << 20  # A new slot has up to so many more than it needs, for a slightly larger launch.
 _KEPT_BYTES = 16 << 20  # A larger slot is given up when a much smaller launch follows.
 
@@ -29,7 +31,10 @@ class FreeSlots(Generic[Slot]):
                 return slot
             slot.close()
         spare = min(size, _SPARE_BYTES)
-        return self._make(max(size + spare, self._least_size))
+        try:
+            return self._make(max(size + spare, self._least_size))
+        except NotEnoughMemory:
+            return self._make(size)
 
     def put(self, slot: Slot) -> None:
         self._slots.append(slot)

@@ -16,11 +16,12 @@ _WHILE_BUILDING = 0.1  # Seconds of a launch while the tuner compiles, so that t
 class Batch:
     """It takes one launch, or with a scratchpad as many turns as its hashes need."""
 
-    def __init__(self, program: Program, portions: list[Portion], loaded: LoadedProgram | None) -> None:
-        """A self-test has no `loaded`."""
-        self.program, self.portions, self.loaded = program, portions, loaded
+    def __init__(
+        self, program: Program, portions: list[Portion], loaded: LoadedProgram | None, alone: bool
+    ) -> None:
+        """A self-test has no `loaded`. `alone`: it is one slice, and no other launch is in flight."""
+        self.program, self.portions, self.loaded, self.alone = program, portions, loaded, alone
         self.search = portions[0].search  # A memory-hard batch has no other.
-        self.alone = self.search.alone
         self.launch: Launch | None = None
         self.started = self.seconds = 0.0
 

@@ -10,7 +10,7 @@ from powsmith.engine.loader import LoadedProgram
 from powsmith.engine.search import Key, Search, rows_for_one
 from powsmith.engine.supervisor import Supervisor
 from powsmith.engine.worker import Worker
-from powsmith.errors import DeviceError
+from powsmith.errors import DeviceError, NotEnoughMemory
 from powsmith.puzzles import Job, Solution
 from powsmith.puzzles.odds import SURE
 
@@ -92,6 +92,8 @@ def _ran(
     operations = min(portion.area.size, search.expected) * search.cost.operations
     try:
         outcome = program.run_here(portion.slice, operations)
+    except NotEnoughMemory:
+        pass  # The worker finds out whether the search is to blame.
     except DeviceError as error:
         worker.retire(error)
     if not outcome or len(outcome.hits) > _MOST_HITS:

@@ -16,16 +16,12 @@ _LEAST_STEPS, _FIRST_STEPS, _MOST_STEPS = 16, 256, 1 << 24  # Of one turn.
 _LOOPS_PER_STEP = 4  # A bound, where a driver limits the iterations of loops.
 
 
-def _demand(device: Device, recipe: Recipe, pad_lines: int) -> Demand:
-    kernel = recipe.kernel(Form(team=device.models(0)[0].team))
-    words = max(1, kernel.line_words * kernel.team)  # A hash may sweep and use no line.
-    return Demand(recipe.pad, pad_lines, 4 * words)
-
-
 class PadProgram(Program):
     def __init__(self, device: Device, recipe: Recipe, pad_lines: int, limits: Limits) -> None:
-        self._demand = demand = _demand(device, recipe, pad_lines)
-        models = device.models(pad_lines * demand.line_bytes)
+        traced = recipe.kernel(Form(team=device.models(0)[0].team))
+        line_words = max(1, traced.line_words * traced.team)  # A hash may sweep and use no line.
+        self._demand = demand = Demand(recipe.pad, pad_lines, 4 * line_words)
+        models = device.models(pad_lines * demand.line_bytes, traced.wide)
         plan = choose(models, demand, device.free_memory(limits.memory), limits, device.name)
         kernel = recipe.kernel(plan.shaped(Form()))
         form = device.target.holding(kernel, plan.shaped(device.target.forms(kernel)[0]), plan.warps)

@@ -16,23 +16,23 @@ from powsmith.engine.areas import Area
 from powsmith.engine.programs import Launch, Program
 from powsmith.engine.search import Portion, Search, SelfTest
 from powsmith.engine.threads import ThreadPool, Wakeup
-from powsmith.kernels.launch import MAX_SLICES, Slice
+from powsmith.kernels.launch import Slice
 from powsmith.puzzles import Solution
 
-_MOST_BYTES = 8 << 20  # A launch that carries more takes no further slice.
+_MOST_BYTES = 8 << 20  # A launch whose payload is larger takes no further slice.
 
 
-class _Cargo:
-    """The bytes that a launch carries for its slices. Those with equal conditions share one."""
+class _Payload:
+    """The bytes that a launch's slices add to its first condition. Those with equal conditions share one."""
 
     def __init__(self) -> None:
         self.size, self._conditions = 0, set[bytes]()
 
     def add(self, piece: Slice) -> None:
         self.size += len(piece.data) + len(piece.row_data)
-        if piece.condition not in self._conditions:
-            self._conditions.add(piece.condition)
+        if self._conditions and piece.condition not in self._conditions:
             self.size += len(piece.condition)
+        self._conditions.add(piece.condition)
 
 
 class Scheduler:
@@ -90,23 +90,24 @@ class Scheduler:
             line.sort(key=attrgetter("expected"))
         return [*line, *behind]
 
-    def take(self, line: Sequence[Search[Any]], program: Program, operations: float) -> list[Portion]:
+    def take(
+        self, line: Sequence[Search[Any]], program: Program, operations: float, most_slices: int
+    ) -> list[Portion]:
         """Needs the lock. Slices that together take about so many operations. Each search wants one."""
         portions: list[Portion] = []
-        taken, left, cargo = Counter[Search[Any]](), operations, _Cargo()
+        taken, left, payload = Counter[Search[Any]](), operations, _Payload()
         for search in line:
             assert search.cost
             each = search.cost.operations
-            one_slice = program.memory or search.alone or line[0].alone
             while not taken[search] or search.wants_work(taken[search]):
-                full = len(portions) == MAX_SLICES or cargo.size > _MOST_BYTES
+                full = len(portions) == most_slices or payload.size > _MOST_BYTES
                 # A sliver of a launch would leave most lanes idle.
-                if portions and (one_slice or full or left < operations / 8):
+                if portions and (full or left < operations / 8):
                     return portions
                 # A search that is likely to end early may have a whole launch's slice.
                 allowed = operations if search.first and search.expected * each < left else left
                 portions.append(search.take(program.capacity(search.cost), allowed / each))
-                cargo.add(portions[-1].slice)
+                payload.add(portions[-1].slice)
                 size = portions[-1].area.size
                 taken[search] += size
                 left -= each * (min(size, search.expected) if search.first else size)

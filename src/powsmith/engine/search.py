@@ -52,7 +52,6 @@ class Search(SafeFuture[Result]):
     best: Solution | None = None  # So far, of a search for the best. It stays after a cancel or a timeout.
     on_solution: Callable[[Solution], Any] | None = None
     check_on: Runner | None = None
-    alone = False  # Once a launch with it has not fitted, each of its slices has a device to itself.
     engine: object = None  # So that it is not dropped, and closed, under the search.
     queue: object = None
     place = 0  # In its queue.

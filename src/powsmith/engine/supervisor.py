@@ -16,7 +16,7 @@ from powsmith.engine.scheduler import Scheduler
 from powsmith.engine.search import Search
 from powsmith.engine.threads import Wakeup
 from powsmith.engine.worker import Worker
-from powsmith.errors import DeviceError, PuzzleError
+from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
 from powsmith.kernels.plan import Limits
 
 log = logging.getLogger("powsmith")
@@ -24,6 +24,16 @@ log = logging.getLogger("powsmith")
 GPUS_AFTER = 0.3  # Seconds of CPU search, done or expected, for which it pays to look for GPUs.
 _FASTEST_THREAD = 2e8  # Hashes a second. A search that is long even at this rate needs no measuring.
 RETIRED_KEPT = 64  # Devices that stay listed once retired. A fleet may retire new ones for ever.
+
+
+def _joined(errors: Sequence[Exception]) -> Exception:
+    """One error for the objections of all devices."""
+    if len(errors) == 1:
+        return errors[0]
+    kinds, message = {type(error) for error in errors}, "; ".join(map(str, errors))
+    if PuzzleError in kinds:
+        return PuzzleError(message)
+    return NotEnoughMemory(message) if kinds == {NotEnoughMemory} else DeviceError(message)
 
 
 class Supervisor:
@@ -226,14 +236,12 @@ class Supervisor:
             return
         for search in self.scheduler.snapshot():
             workers = self.workers
-            errors = [worker.objection(search) for worker in workers]
+            errors = [error for worker in workers if (error := worker.objection(search))]
             # Only after the objections, since the last device may be retired at any moment.
             if time.monotonic() < self._hope_until and all(worker.retired for worker in workers):
                 return
-            if errors and all(errors):
-                kinds = {type(error) for error in errors}
-                kind = PuzzleError if PuzzleError in kinds else DeviceError
-                search.end(errors[0] if len(errors) == 1 else kind("; ".join(map(str, errors))))
+            if errors and len(errors) == len(workers):
+                search.end(_joined(errors))
 
     def close(self, patience: float) -> None:
         """It waits that many seconds for the devices, but not for one that is compiling."""

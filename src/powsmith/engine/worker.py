@@ -20,12 +20,13 @@ from powsmith.engine.scheduler import Scheduler
 from powsmith.engine.search import Filler, Portion, Search, SelfTest, Warming
 from powsmith.engine.threads import Wakeup
 from powsmith.errors import DeviceError, NotEnoughMemory, PuzzleError
-from powsmith.kernels.launch import Outcome
+from powsmith.kernels.launch import MAX_SLICES, Outcome
 from powsmith.kernels.plan import Limits
 
 log = logging.getLogger("powsmith")
 
 _OVERHEAD = 0.005  # Of starting and stopping a launch, as a share of a whole one.
+_CRAMPED_SECONDS = 10  # After a launch has not fitted, the device runs one slice at a time for so long.
 
 
 class DeviceStats(NamedTuple):
@@ -67,6 +68,7 @@ class Worker:
         self._running: deque[Batch] = deque()
         self._paused: dict[Program, Batch] = {}  # Memory-hard batches between their turns.
         self._last_end = self._last_seconds = 0.0  # Of a launch.
+        self._cramped_until = 0.0
         self._easiest_first = True
         self.thread = in_background(self._run, device.name, gpu=not device.is_host)
 
@@ -231,11 +233,11 @@ class Worker:
         return min(self._last_end + self._last_seconds * (1 / duty - 1) - time.perf_counter(), 60)
 
     def _step(self) -> None:
-        batch = None
+        batch, cramped = None, time.monotonic() < self._cramped_until
         with self._scheduler.lock:  # The duty is read here, so a search that follows a pause meets it.
             rest = self._rest()
             resting = rest is None or rest > 0
-            room = self.device.depth if self.duty >= 1 else 1
+            room = 1 if cramped or self.duty < 1 else self.device.depth
             free = not resting and len(self._running) < room and not self.retired
             line = self._scheduler.line_up(self._ready, self._easiest_first) if free else []
             if free and not line and not self._running:
@@ -243,9 +245,9 @@ class Worker:
             head = line[0] if line else None
             program = self._program(head) if head else None
             paused = self._paused.get(program) if program else None
-            action = decide(head, program, self._running, paused, 1 if head and head.alone else room)
+            action = decide(head, program, self._running, paused, room)
             if program and action is Action.START:
-                batch = self._new_batch(program, line)
+                batch = self._new_batch(program, line, alone=cramped)
             elif program and action is Action.RESUME:
                 batch = self._paused.pop(program)
             if batch:
@@ -264,11 +266,12 @@ class Worker:
 
     # Acting
 
-    def _new_batch(self, program: Program, line: Sequence[Search[Any]]) -> Batch:
+    def _new_batch(self, program: Program, line: Sequence[Search[Any]], alone: bool) -> Batch:
         line = [search for search in line if self._program(search) is program]
         loaded = None if isinstance(line[0], SelfTest) else self.loader.loaded.get(line[0].key)
-        portions = self._scheduler.take(line, program, loaded.pacer.budget if loaded else 1)
-        return Batch(program, portions, loaded)
+        most_slices = 1 if alone or program.memory else MAX_SLICES
+        portions = self._scheduler.take(line, program, loaded.pacer.budget if loaded else 1, most_slices)
+        return Batch(program, portions, loaded, alone)
 
     def _start(self, batch: Batch) -> None:
         self.waiting_for, batch.started = batch, time.perf_counter()
@@ -283,8 +286,9 @@ class Worker:
             self._wait()
 
     def _too_large(self, batch: Batch, error: NotEnoughMemory) -> None:
-        """Have each of its searches tried alone, and refuse one that was. The device goes on working."""
+        """Have each slice tried alone, and refuse the search of one that was. The device goes on working."""
         self.waiting_for = None
+        self._cramped_until = time.monotonic() + _CRAMPED_SECONDS
         with self._scheduler.lock:
             self._running.remove(batch)
         for search in {portion.search for portion in batch.portions}:
@@ -292,8 +296,6 @@ class Worker:
                 search.end(error)
             elif batch.alone:
                 self._refuse(search, error)
-            else:
-                search.alone = True
         self._abandon(batch)
 
     def _abandon(self, batch: Batch) -> None:

@@ -35,7 +35,7 @@ class PtxTarget(Target):
 
     def holding(self, kernel: Kernel, form: Form, warps: int) -> Form:
         """Warps that the registers cannot hold run in further waves, which should be equally full."""
-        wide = kernel.team == 1 and any(node.bits == 64 for node in kernel.nodes)
+        wide = kernel.team == 1 and kernel.wide
         waves = ceil(warps / (_WIDE_WARPS if wide else _MOST_WARPS))
         machine = form.machine._replace(short_chains=kernel.team > 1 and warps == 1)
         return form._replace(machine=machine, threads=ceil(warps / waves) * _SCHEDULERS * _WARP)

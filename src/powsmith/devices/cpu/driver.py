@@ -131,7 +131,7 @@ class CpuDevice(Device):
     def load(self, artifact: Artifact, memory: Sequence[Memory] = ()) -> Module:
         return _CpuModule(self, artifact, memory)
 
-    def models(self, lane_bytes: int) -> list[DeviceModel]:
+    def models(self, lane_bytes: int, wide: bool = False) -> list[DeviceModel]:
         width = self.target.processor.vector_bits // 32
         # A second vector for each thread computes while the first one's lines arrive from memory.
         vectors = 2 if width * lane_bytes > _NEAR_BYTES else 1
@@ -174,5 +174,5 @@ class SingleHash(CpuDevice):
         [(address, *arguments)] = calls
         return lambda: _WITHOUT_GIL(address)(*arguments)
 
-    def models(self, lane_bytes: int) -> list[DeviceModel]:
+    def models(self, lane_bytes: int, wide: bool = False) -> list[DeviceModel]:
         return [DeviceModel(1, 1, 1, latency=0.4, step_seconds=2e-7, team=QUAD)]

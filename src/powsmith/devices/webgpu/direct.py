@@ -182,8 +182,8 @@ class DirectDevice(PortableDevice):
             self._gpu = self._adapter.request_device_sync(required_features=features)
             self._arrays_layout = _layout(self._gpu, ["read-only-storage", "storage", "uniform"])
 
-    def models(self, lane_bytes: int) -> list[DeviceModel]:
-        *teams, whole = super().models(lane_bytes)
+    def models(self, lane_bytes: int, wide: bool = False) -> list[DeviceModel]:
+        *teams, whole = super().models(lane_bytes, wide)
         unit = self.target.pad_unit
         return [*teams, whole._replace(unit=unit, busy=whole.busy - whole.busy % unit)]
 
