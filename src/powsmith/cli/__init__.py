@@ -30,7 +30,7 @@ def _stop_again(dropped: "sys.UnraisableHookArgs") -> None:
 
 
 def _send_until_handled(number: signal.Signals, thread: int, handled_before: int) -> None:
-    """One signal may not be enough: it ends a read that is under way, but not one that is just about to begin."""
+    """One signal may not be enough: it ends a read that is under way, but not one that is about to begin."""
     while len(_handled) == handled_before:
         if sys.platform == "win32":
             _thread.interrupt_main(number)

@@ -1,8 +1,8 @@
 """A scheme and a pattern, and the calls that search for them.
 
 Every find is a search of its own. A hash has no memory, so nothing is lost by that, and in return no device
-works for a reader who has stopped reading, and each search can ask for more than the last one found. Only when
-finds come so quickly that starting searches would take most of the time does a brief scan fetch several.
+works for a reader who has stopped reading, and each search can ask for more than the last one found. But
+when finds come so quickly that starting searches would take most of the time, a brief scan fetches several.
 """
 
 import hashlib
