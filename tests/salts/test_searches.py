@@ -10,6 +10,7 @@ import pytest
 
 from powsmith import salts
 from powsmith.engine import Engine
+from powsmith.engine.search import Every
 from tests.salts import oracle
 from tests.salts.oracle import CODE, ME, assert_found
 
@@ -110,18 +111,44 @@ def test_the_best_ends_when_nothing_can_be_better():
     assert len(list(create2(leading_zeros=0, starts_with="1").stream(best=True))) == 1
 
 
-@pytest.mark.parametrize("scan_seconds", [0, 0.1, 1e6], ids=["one by one", "mixed", "in one scan"])
-def test_no_random_gives_the_lowest_salts_with_none_left_out(monkeypatch, scan_seconds):
-    monkeypatch.setattr("powsmith.salts.goal._SCAN_SECONDS", scan_seconds)
+@pytest.fixture
+def scans(monkeypatch):
+    """Streams fetch ahead however slow this machine is. It lists the searches that do."""
+    made, start = [], Every.__init__
+    monkeypatch.setattr("powsmith.salts.goal._AHEAD_SECONDS", 1e6)
+    monkeypatch.setattr("powsmith.salts.goal._LEAST_AHEAD", 2)
+    monkeypatch.setattr(Every, "__init__", lambda *arguments: made.append(start(*arguments)))
+    return made
+
+
+async def read(stream):
+    return [found async for found in stream]
+
+
+def test_no_random_gives_the_lowest_salts_with_none_left_out(scans):
     salts_in_order = (oracle.raw(ME) + bytes(3) + n.to_bytes(8, "little") + b"\0" for n in itertools.count())
     wanted = (salt for salt in salts_in_order if oracle.eip55(oracle.create2(salt)).startswith("0xA"))
     stream = create2(caller=ME, starts_with="A", case_sensitive=True).stream(60, seed=0)
-
-    async def the_rest():
-        return [found async for found in stream]
-
-    finds = [*itertools.islice(stream, 5), *itertools.islice(stream, 5), *asyncio.run(the_rest())]
+    finds = [*itertools.islice(stream, 7), *itertools.islice(stream, 7)]
+    blocking_scans = len(scans)
+    finds += asyncio.run(read(stream))
     assert [oracle.raw(found.salt) for found in finds] == list(itertools.islice(wanted, 60))
+    assert 0 < blocking_scans < len(scans) < 30
+
+
+def test_only_a_seed_s_consecutive_finds_are_fetched_ahead(scans):
+    list(salts.createx(starts_with="a").stream(20))  # One of these salts would give its neighbours away.
+    list(create2(starts_with="a", leading_zeros=0, zero_bytes=1).stream(3, best=True, seed=1))
+    list(salts.solana(base=oracle.BASE, owner=oracle.OWNER, starts_with="A").stream(5, seed=1))
+    assert not scans
+
+
+def test_finds_that_were_fetched_ahead_do_not_outlast_the_timeout(scans):
+    stream = create2(starts_with="a").stream(seed=1, timeout=1000)
+    while not stream._ahead:
+        next(iter(stream))
+    stream._deadline -= 1000
+    assert list(stream) == asyncio.run(read(stream)) == []
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """A scheme and a pattern, and the calls that search for them.
 
 Every find is a search of its own. A hash has no memory, so nothing is lost by that, and in return no device
-works for a reader who has stopped reading, and each search can ask for more than the last one found. But
-when finds come so quickly that starting searches would take most of the time, a brief scan fetches several.
+works for a reader who has stopped reading, each search can ask for more than the last one found, and a
+published salt gives no other away. A seed's finds follow one another anyway, so quick ones are fetched ahead.
 """
 
 import hashlib
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 Find = TypeVar("Find")
 Where: TypeAlias = "str | Sequence[str] | Engine | None"
-_SCAN_SECONDS = 0.01  # A scan is sized for the finds that have been read in so long.
-_LEAST_SECONDS = 0.04  # Over which that rate is taken, so that a few lucky finds start no long scan.
+_AHEAD_SECONDS = 0.02  # A scan fetches as many finds as have been read in so long.
+_LEAST_AHEAD = 16  # The nonces after a scan's last find are hashed again, which fewer finds would not repay.
 
 
 class Options(TypedDict, total=False):
@@ -112,7 +112,7 @@ class Stream(Generic[Find]):
         self._left = math.inf if count is None else read_number(count, "the count", 1, (1 << 64) - 1)
         self._started, self._found = time.monotonic(), 0
         self._deadline = None if timeout is None else self._started + timeout
-        self._unread: deque[Find] = deque()
+        self._ahead: deque[Solution] = deque()  # What the next searches would find.
         self._wanted = goal._wanted
         self._seeded = seed is not None
         self._stem, self._nonce = bytes(32), 0  # Where the next search starts. A seed of 0 leaves it here.
@@ -128,48 +128,38 @@ class Stream(Generic[Find]):
 
     def __iter__(self) -> Iterator[Find]:
         with suppress(TimeoutError):
-            while self._left or self._unread:
-                if self._unread:
-                    yield self._unread.popleft()
-                else:
-                    self._search()
+            while self._left:
+                job, options = self._next_search()
+                engine, timeout = self._engine(), self._time_left()
+                try:
+                    if nonces := self._nonces_to_scan(job):
+                        self._ahead += engine.find_all(job, timeout, nonces=nonces)
+                    solution = self._ahead.popleft() if self._ahead else engine.find(job, timeout, **options)
+                except NoSolution:
+                    solution = None
+                yield from self._settle(job, solution)
 
     async def __aiter__(self) -> AsyncIterator[Find]:
         import asyncio
 
         engine = await asyncio.to_thread(self._engine)  # Importing a back end would hold up the loop.
         with suppress(TimeoutError):
-            while self._left or self._unread:
-                if self._unread:
-                    yield self._unread.popleft()
-                else:
-                    await asyncio.sleep(0)  # An easy search ends at once, and would give the loop no turn.
+            while self._left:
+                # An easy search is done at once, and would never give the loop a turn.
+                await asyncio.sleep(0)
+                job, options = self._next_search()
+                try:
                     async with asyncio.timeout(self._time_left()):
-                        await self._search_async(engine)
-
-    def _search(self) -> None:
-        engine, job = self._engine(), self._goal._job(self._stem, self._wanted.condition)
-        if nonces := self._worth_scanning(job):
-            self._settle(job, engine.find_all(job, self._time_left(), nonces=nonces), nonces.stop)
-            return
-        try:
-            solution = engine.find(job, self._time_left(), **self._order(job))
-        except NoSolution:
-            self._move_on(self._stem)
-        else:
-            self._settle(job, [solution], solution.nonce + 1)
-
-    async def _search_async(self, engine: "Engine") -> None:
-        job = self._goal._job(self._stem, self._wanted.condition)
-        if nonces := self._worth_scanning(job):
-            self._settle(job, await engine.scan(job, nonces=nonces), nonces.stop)
-            return
-        try:
-            solution = await engine.solve(job, check_on=call, **self._order(job))
-        except NoSolution:
-            self._move_on(self._stem)
-        else:
-            self._settle(job, [solution], solution.nonce + 1)
+                        if nonces := self._nonces_to_scan(job):
+                            self._ahead += await engine.scan(job, nonces=nonces)
+                        if self._ahead:
+                            solution = self._ahead.popleft()
+                        else:
+                            solution = await engine.solve(job, check_on=call, **options)
+                except NoSolution:
+                    solution = None
+                for found in self._settle(job, solution):
+                    yield found
 
     def _engine(self) -> "Engine":
         from powsmith.engine import Engine, shared_engine
@@ -185,38 +175,42 @@ class Stream(Generic[Find]):
             raise TimeoutError
         return left
 
+    def _next_search(self) -> tuple[Job, dict[str, Any]]:
+        job = self._goal._job(self._stem, self._wanted.condition)
+        if not self._seeded:
+            return job, {}
+        return job, {"nonces": self._nonces_left(job), "lowest": True}
+
     def _nonces_left(self, job: Job) -> range:
         return range(self._nonce % job.puzzle.nonces, job.puzzle.nonces)
 
-    def _order(self, job: Job) -> dict[str, Any]:
-        return {"nonces": self._nonces_left(job), "lowest": True} if self._seeded else {}
+    def _nonces_to_scan(self, job: Job) -> range | None:
+        """Those that should hold the next finds, if starting a search for each would take much of its time.
 
-    def _worth_scanning(self, job: Job) -> range | None:
-        """Nonces that should hold the next few finds. A seed gives the same finds with or without a scan."""
-        rate = self._found / max(time.monotonic() - self._started, _LEAST_SECONDS)
-        finds = min(self._left, rate * _SCAN_SECONDS)
-        if finds < 2 or self._best or job.rows > 1:
+        Where a job has rows, each find has a new stem, and with `best` a new condition.
+        """
+        if self._ahead or not self._seeded or self._best or job.rows > 1:
             return None
-        return self._nonces_left(job)[: math.ceil(finds * self.expected)]
+        seconds = max(time.monotonic() - self._started, _AHEAD_SECONDS)
+        finds = min(self._left, self._found * _AHEAD_SECONDS / seconds)
+        return self._nonces_left(job)[: math.ceil(finds * self.expected)] if finds >= _LEAST_AHEAD else None
 
-    def _settle(self, job: Job, solutions: Sequence[Solution], next_nonce: int) -> None:
-        """Keep the solutions that are finds. Their digests are the host's own."""
-        for solution in solutions:
-            if self._left and self._wanted.matches(solution.digest):
-                self._keep(solution)
-        if self._seeded and job.rows == 1 and next_nonce < job.puzzle.nonces:
-            self._nonce = next_nonce
+    def _settle(self, job: Job, solution: Solution | None) -> list[Find]:
+        """The solution as a find, if it is one. Its digest is the host's own."""
+        finds = []
+        if solution and self._wanted.matches(solution.digest):
+            finds.append(self._goal._result(self._stem, solution))
+            self._found += 1
+            self._left -= 1
+            if self._best and (better := self._wanted.beyond(solution.digest)):
+                self._wanted = better
+            elif self._best:
+                self._left = 0
+        if self._seeded and solution and job.rows == 1 and solution.nonce + 1 < job.puzzle.nonces:
+            self._nonce = solution.nonce + 1
         else:
             self._move_on(self._stem)
-
-    def _keep(self, solution: Solution) -> None:
-        self._unread.append(self._goal._result(self._stem, solution))
-        self._found += 1
-        self._left -= 1
-        if self._best and (better := self._wanted.beyond(solution.digest)):
-            self._wanted = better
-        elif self._best:
-            self._left = 0
+        return finds
 
     def _move_on(self, entropy: bytes) -> None:
         """To a new stem, so that salts never run out. A stem may be three bytes, so the nonce moves too."""
