@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -281,6 +282,30 @@ def test_an_opencl_error_that_is_not_about_memory_is_the_device_s(monkeypatch):
     device.close()
 
 
+def test_opencl_slots_that_are_given_up_leave_room_for_one_that_just_fits(monkeypatch):
+    device = find("opencl")
+    from powsmith.devices import opencl
+
+    make, live = opencl.cl.Buffer, weakref.WeakSet()
+
+    class Capped(make):
+        def __init__(self, context, flags, size):
+            fits = size + sum(buffer.size for buffer in live) <= 7 << 20
+            super().__init__(context, flags, size if fits else 1 << 50)
+            live.add(self)
+
+    monkeypatch.setattr(opencl.cl, "Buffer", Capped)
+    small, large, too_large = (Job(SCATTER, bytes(4), 1 << 28) for _ in range(3))
+    for mib, job in (1, small), (3, large), (5, too_large):
+        job.test.data += bytes(mib << 20)
+    with Engine([device]) as engine:
+        refusal = engine.scan(too_large, nonces=range(100)).exception(60)
+        assert isinstance(refusal, NotEnoughMemory)
+        for job in small, large:
+            found = engine.scan(job, nonces=range(100)).wait(60)
+            assert [solution.nonce for solution in found] == scattered(100, 1 << 28)
+
+
 def test_a_webgpu_device_that_cannot_be_opened_says_why():
     device = find("webgpu")
     device.description += ", unplugged"
@@ -455,9 +480,11 @@ def test_a_failed_opencl_kernel_raises_and_never_hangs():
     import pyopencl
 
     device = find("opencl")
-    launch = load(device, SCATTER).launch([piece(1000, 0)])
-    device._newest._event.wait()
-    failed = device._newest._event = pyopencl.UserEvent(device._context)
+    program, slot = load(device, SCATTER), device.slot(1 << 17)
+    device._free_slots.put(slot)
+    launch = program.launch([piece(1000, 0)])
+    slot._event.wait()
+    failed = slot._event = pyopencl.UserEvent(device._context)
     failed.set_status(pyopencl.status_code.OUT_OF_RESOURCES)  # What a card's reset leaves.
     with pytest.raises(DeviceError, match="OUT_OF_RESOURCES"):
         launch.wait()

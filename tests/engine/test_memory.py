@@ -15,7 +15,7 @@ class Small(Fake):
     def __init__(self, name="fake:0", late=False, **options):
         super().__init__(name, **options)
         self.late, self.most_bytes, self.most_launches = late, 1 << 20, 2
-        self.in_flight = self.overlaps = self.failures = 0
+        self.in_flight = self.overlaps = self.failures = self.mishaps = 0
 
     def load(self, artifact, memory=()):
         return SmallModule(self)
@@ -29,7 +29,9 @@ class SmallModule(FakeModule):
             device.failures += 1
             raise NotEnoughMemory("it is full")
 
-        if self.proved and (len(tasks) > device.most_bytes or device.in_flight == device.most_launches):
+        full = len(tasks) > device.most_bytes or device.in_flight == device.most_launches
+        if self.proved and (full or device.mishaps):
+            device.mishaps = 0
             return Run(fail) if device.late else fail()
         run = super().start(tasks, results, threads)
         device.overlaps += device.in_flight
@@ -72,6 +74,16 @@ def test_launches_overlap_again_once_there_is_room(monkeypatch):
         device.most_launches = 2
         wait_until(lambda: device.overlaps >= 10)
         assert not search.done()
+
+
+def test_a_search_survives_one_failure_just_after_another_was_refused():
+    device, small, nonces = Small(), job(300), range(3000)
+    with Engine([device]) as engine:
+        engine.warm(small)
+        assert isinstance(engine.scan(padded(1 << 20), nonces=nonces).exception(60), NotEnoughMemory)
+        device.mishaps = 1
+        assert nonces_of(engine.scan(small, nonces=nonces).wait(60)) == solving(small, nonces)
+        assert not device.mishaps
 
 
 def test_slices_share_a_launch_however_large_their_one_condition(monkeypatch):

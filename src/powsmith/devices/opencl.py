@@ -75,8 +75,10 @@ class _Slot(Slot):
 
     def __init__(self, context: Any, size: int) -> None:
         self.size, self._queue = size, cl.CommandQueue(context)
-        self._tasks = _buffer(self._queue, cl.mem_flags.READ_ONLY, size)
-        self._results = _buffer(self._queue, cl.mem_flags.READ_WRITE, size)
+        self._tasks, self._results = (
+            _buffer(self._queue, cl.mem_flags.READ_ONLY, size),
+            _buffer(self._queue, cl.mem_flags.READ_WRITE, size),
+        )
 
     def start(self, executable: Any, groups: int, threads: int, tasks: bytearray, results: bytearray) -> None:
         with _failures():

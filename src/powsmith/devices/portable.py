@@ -31,7 +31,10 @@ class Traits(NamedTuple):
 
 
 class Slot(ABC):
-    """What one launch in flight needs: room for two arrays of up to `size` bytes each."""
+    """What one launch in flight needs: room for two arrays of up to `size` bytes each.
+
+    It makes its large buffers in one statement, so that an error's traceback keeps none of them.
+    """
 
     size: int
 
@@ -55,7 +58,7 @@ class PortableDevice(Device):
     def __init__(self) -> None:
         self._free_slots = FreeSlots(self._capped_slot, _SLOT_BYTES)
         self._lasted = 0.0  # Seconds, of the last launch.
-        self._newest: Slot | None = None
+        self._launches = 0
 
     @abstractmethod
     def build(self, artifact: Artifact, memory: Sequence[Any]) -> Any:
@@ -108,7 +111,8 @@ class PortableDevice(Device):
             raise NotEnoughMemory(f"this job needs a buffer of {size} bytes, and {self.name} allows {cap}")
         slot = self._free_slots.take(size)
         slot.start(executable, groups, threads, tasks, results)
-        started, self._newest = time.perf_counter(), slot
+        self._launches += 1
+        started, number = time.perf_counter(), self._launches
 
         def wait() -> None:
             # Naps grow with the launch's age, so a short one is seen soon and a long one costs few. With
@@ -116,7 +120,7 @@ class PortableDevice(Device):
             while not slot.collect(results):
                 age = time.perf_counter() - started
                 nap = min(age / 8, _NAP_FOLLOWED)
-                if slot is self._newest:
+                if number == self._launches:
                     nap = min(nap, abs(self._lasted - age) / 2, _NAP_ALONE)
                 time.sleep(max(nap, _NAP_LEAST))
             self._lasted = time.perf_counter() - started
@@ -126,7 +130,6 @@ class PortableDevice(Device):
 
     def close(self) -> None:
         self._free_slots.close()
-        self._newest = None
 
 
 class _PortableModule(Module):

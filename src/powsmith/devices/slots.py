@@ -1,6 +1,7 @@
 """A slot is what one launch in flight needs. Making one takes long, so they are used again."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, Protocol, TypeVar
 
 from powsmith.errors import NotEnoughMemory
@@ -31,10 +32,9 @@ class FreeSlots(Generic[Slot]):
                 return slot
             slot.close()
         spare = min(size, _SPARE_BYTES)
-        try:
+        with suppress(NotEnoughMemory):
             return self._make(max(size + spare, self._least_size))
-        except NotEnoughMemory:
-            return self._make(size)
+        return self._make(size)
 
     def put(self, slot: Slot) -> None:
         self._slots.append(slot)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Protocol
+from weakref import WeakSet
 
 from powsmith.compiler.graph import Fault
 from powsmith.devices import Device
@@ -69,6 +70,7 @@ class Worker:
         self._paused: dict[Program, Batch] = {}  # Memory-hard batches between their turns.
         self._last_end = self._last_seconds = 0.0  # Of a launch.
         self._cramped_until = 0.0
+        self._suspects: WeakSet[Search[Any]] = WeakSet()  # They were in a launch that did not fit.
         self._easiest_first = True
         self.thread = in_background(self._run, device.name, gpu=not device.is_host)
 
@@ -286,7 +288,7 @@ class Worker:
             self._wait()
 
     def _too_large(self, batch: Batch, error: NotEnoughMemory) -> None:
-        """Have each slice tried alone, and refuse the search of one that was. The device goes on working."""
+        """Have each slice tried alone, and refuse a search that fails again then. The device goes on."""
         self.waiting_for = None
         self._cramped_until = time.monotonic() + _CRAMPED_SECONDS
         with self._scheduler.lock:
@@ -294,8 +296,10 @@ class Worker:
         for search in {portion.search for portion in batch.portions}:
             if search.pinned:
                 search.end(error)
-            elif batch.alone:
+            elif batch.alone and search in self._suspects:
                 self._refuse(search, error)
+            else:
+                self._suspects.add(search)
         self._abandon(batch)
 
     def _abandon(self, batch: Batch) -> None:

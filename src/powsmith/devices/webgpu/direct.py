@@ -90,9 +90,11 @@ class _Slot(Slot):
 
     def __init__(self, gpu: Any, layout: Any, size: int) -> None:
         self.size, self._gpu = size, gpu
-        self._tasks = gpu.create_buffer(size=size, usage=_USE.STORAGE | _USE.COPY_DST)
-        self._results = gpu.create_buffer(size=size, usage=_USE.STORAGE | _USE.COPY_DST | _USE.COPY_SRC)
-        self._readable = gpu.create_buffer(size=size, usage=_USE.MAP_READ | _USE.COPY_DST)
+        self._tasks, self._results, self._readable = (
+            gpu.create_buffer(size=size, usage=_USE.STORAGE | _USE.COPY_DST),
+            gpu.create_buffer(size=size, usage=_USE.STORAGE | _USE.COPY_DST | _USE.COPY_SRC),
+            gpu.create_buffer(size=size, usage=_USE.MAP_READ | _USE.COPY_DST),
+        )
         one = gpu.create_buffer(size=16, usage=_USE.UNIFORM | _USE.COPY_DST)
         gpu.queue.write_buffer(one, 0, (1).to_bytes(4, "little"))
         self._group = _bind(gpu, layout, [self._tasks, self._results, one])
