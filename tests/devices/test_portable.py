@@ -15,7 +15,7 @@ from powsmith.compiler.loops import repeat
 from powsmith.compiler.message import Bytes
 from powsmith.compiler.words import halves, lookup, u64
 from powsmith.devices import cards, registry
-from powsmith.devices.webgpu.direct import DirectDevice, adapters
+from powsmith.devices.webgpu.direct import DirectDevice, _listed, adapters
 from powsmith.engine import Engine, programs, tuner
 from powsmith.engine.areas import Area
 from powsmith.engine.pad_program import PadProgram
@@ -533,12 +533,32 @@ def test_wgpus_back_ends_count_each_card_once(monkeypatch):
         *[adapter("AMD Radeon RX 7600", 0x1002, "DiscreteGPU", api) for api in ("D3D12", "Vulkan") * 2],
     ]
     monkeypatch.setattr(wgpu.gpu, "enumerate_adapters_sync", adapters.copy)
+    monkeypatch.setattr("powsmith.devices.webgpu.direct._listed", _listed.__wrapped__)
     assert [(d.name, d.description, d.software) for d in registry.backend("webgpu").discover()] == [
         ("webgpu:0", "AMD Radeon RX 7600 (Vulkan)", False),
         ("webgpu:1", "AMD Radeon RX 7600 (Vulkan)", False),
         ("webgpu:2", "Intel(R) UHD Graphics (D3D12)", False),
         ("webgpu:3", "Microsoft Basic Render Driver (D3D12)", True),
     ]
+
+
+def test_threads_look_for_webgpu_devices_and_collect_garbage_at_once():
+    """Where wgpu finds OpenGL, freeing adapters on two threads would abort the process."""
+    code = """if True:
+        import gc
+        from concurrent.futures import ThreadPoolExecutor
+        from powsmith.devices import registry
+
+        def look(_):
+            description = registry.discover("webgpu")[0].description
+            gc.collect()
+            return description
+
+        with ThreadPoolExecutor(4) as pool:
+            print(*set(pool.map(look, range(60))))
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert done.stdout.strip() == find("webgpu").description, done.stderr[:1000]
 
 
 def test_a_card_with_two_opencl_drivers_is_used_once_unless_named(monkeypatch):

@@ -179,7 +179,7 @@ def test_launches_that_are_slow_to_copy_do_not_shrink_to_nothing():
     program = SimpleNamespace(device=Fake("slow"), memory=())
     for _ in range(30):
         portion = search.take(Capacity(1, 1, 2**31), loaded.pacer.budget)
-        batch = Batch(program, [portion], loaded)
+        batch = Batch(program, [portion], loaded, alone=False)
         batch.launch = Launch(LaunchArrays([portion.slice]), None)
         batch.seconds = 0.015 + portion.area.size / 1e10  # The copying, and then the hashing.
         batch.note_speed([portion], [Outcome([], True, portion.area.size)])

@@ -2,8 +2,10 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import wgpu
@@ -22,6 +24,7 @@ _INT64, _SUBGROUPS = "shader-int64", ["subgroup", "subgroup-barrier"]
 _MOST_USEFUL = 40 << 30  # Past 43 GiB, random reads through NVIDIA's Vulkan get up to 60 times slower.
 _GUESSED_FREE = 1 << 30  # WebGPU tells nothing of a card's memory, and going past it may swap.
 _USE = wgpu.BufferUsage
+_listing = threading.Lock()
 
 
 def _rank(options: Sequence[str], value: str) -> int:
@@ -29,7 +32,17 @@ def _rank(options: Sequence[str], value: str) -> int:
 
 
 def adapters() -> list[Any]:
-    """In an order that is the same in every process."""
+    """In an order that is the same in every process.
+
+    They are listed once and kept. Freeing one of OpenGL's aborts the process if another thread is listing or
+    freeing one, and the garbage collector may free it on any thread.
+    """
+    with _listing:
+        return _listed()
+
+
+@cache
+def _listed() -> list[Any]:
     # Mesa's layer that orders adapters by display prints errors where there is none.
     quiet = {} if "NODEVICE_SELECT" in os.environ else {"NODEVICE_SELECT": "1"}
     os.environ.update(quiet)
