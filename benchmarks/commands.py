@@ -87,11 +87,11 @@ def _roots(device, bits, count):
     return command, lambda: list(nano.generate_many(roots, threshold(bits), device=device))
 
 
-def _salts(device, bits, count):
-    digits = "c" * (bits // 4)
-    command = partial(process, "salt", "create2", "-q", "-i", _CODE, "-s", digits, "--count", count)
+def _salts(device, bits, count, seed=None):
+    digits, start = "c" * (bits // 4), [] if seed is None else ["--seed", seed]
+    command = partial(process, "salt", "create2", "-q", "-i", _CODE, "-s", digits, "--count", count, *start)
     goal = salts.create2(init_code=_CODE, starts_with=digits)
-    return command, lambda: list(goal.stream(count, device=device))
+    return command, lambda: list(goal.stream(count, seed=seed, device=device))
 
 
 def _scan(device, bits, count):
@@ -106,6 +106,7 @@ def outputs(device: str) -> Iterator[Figure]:
     ways = {
         "nano work": (_roots, [(3, 1000), (3, 100_000), (12, 10_000), (16, 2000), (20, 200)]),
         "salt --count": (_salts, [(4, 1000), (4, 30_000), (12, 5000), (16, 1000)]),
+        "salt --count --seed": (partial(_salts, seed=1), [(4, 30_000), (12, 5000), (16, 1000)]),
         "scan": (_scan, [(1, 50_000), (1, 500_000), (6, 500_000), (12, 30_000), (18, 500)]),
     }
     for name, (way, cases) in ways.items():

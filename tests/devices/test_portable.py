@@ -292,7 +292,8 @@ def test_opencl_slots_that_are_given_up_leave_room_for_one_that_just_fits(monkey
         def __init__(self, context, flags, size):
             fits = size + sum(buffer.size for buffer in live) <= 7 << 20
             super().__init__(context, flags, size if fits else 1 << 50)
-            live.add(self)
+            if fits:  # NVIDIA's driver refuses the other only at its first use, so it takes no memory.
+                live.add(self)
 
     monkeypatch.setattr(opencl.cl, "Buffer", Capped)
     small, large, too_large = (Job(SCATTER, bytes(4), 1 << 28) for _ in range(3))
