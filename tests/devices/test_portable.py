@@ -302,9 +302,12 @@ def test_opencl_slots_that_are_given_up_leave_room_for_one_that_just_fits(monkey
     with Engine([device]) as engine:
         refusal = engine.scan(too_large, nonces=range(100)).exception(60)
         assert isinstance(refusal, NotEnoughMemory)
+        [worker] = engine.working_on(small)
+        worker._cramped_until = 0
         for job in small, large:
             found = engine.scan(job, nonces=range(100)).wait(60)
             assert [solution.nonce for solution in found] == scattered(100, 1 << 28)
+        assert not worker._cramped_until  # Each fitted at the first try.
 
 
 def test_a_webgpu_device_that_cannot_be_opened_says_why():

@@ -5,7 +5,7 @@ import pytest
 from powsmith.devices import Run
 from powsmith.engine import Engine, scheduler, worker
 from powsmith.errors import NotEnoughMemory
-from tests.engine.fakes import A, Fake, FakeModule, job, nonces_of, silent, solving
+from tests.engine.fakes import A, Fake, FakeModule, job, nonces_of, roots_from_now, silent, solving
 from tests.support import wait_until
 
 
@@ -84,6 +84,17 @@ def test_a_search_survives_one_failure_just_after_another_was_refused():
         device.mishaps = 1
         assert nonces_of(engine.scan(small, nonces=nonces).wait(60)) == solving(small, nonces)
         assert not device.mishaps
+
+
+def test_a_long_search_survives_one_failure_after_another():
+    device = Small(answer=silent)
+    with Engine([device]) as engine:
+        search = engine.scan(job())
+        for _ in range(3):
+            device.mishaps = 1
+            wait_until(lambda: not device.mishaps)
+            roots_from_now(device, 1)
+        assert not search.done()
 
 
 def test_slices_share_a_launch_however_large_their_one_condition(monkeypatch):

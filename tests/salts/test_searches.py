@@ -136,6 +136,21 @@ def test_no_random_gives_the_lowest_salts_with_none_left_out(scans):
     assert 0 < blocking_scans < len(scans) < 30
 
 
+def test_an_interrupt_loses_no_find_that_was_fetched_ahead(scans, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    goal = create2(starts_with="a")
+    stream, finds = goal.stream(200, seed=1), []
+    while not stream._ahead:
+        finds.append(next(iter(stream)))
+    with monkeypatch.context() as patch:
+        patch.setattr(goal, "_result", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            list(stream)
+    assert [*finds, *stream] == list(goal.stream(200, seed=1))
+
+
 def test_only_a_seed_s_consecutive_finds_are_fetched_ahead(scans):
     list(salts.createx(starts_with="a").stream(20))  # One of these salts would give its neighbours away.
     list(create2(starts_with="a", leading_zeros=0, zero_bytes=1).stream(3, best=True, seed=1))

@@ -26,11 +26,11 @@ class FreeSlots(Generic[Slot]):
 
     def take(self, size: int) -> Slot:
         while self._slots:
-            slot = self._slots.pop()
-            wasteful = slot.size > _KEPT_BYTES and slot.size > 4 * size
-            if slot.size >= size and not wasteful:
-                return slot
-            slot.close()
+            free = self._slots[-1].size  # No variable may keep a slot that is given up, and so its memory.
+            wasteful = free > _KEPT_BYTES and free > 4 * size
+            if free >= size and not wasteful:
+                return self._slots.pop()
+            self._slots.pop().close()
         spare = min(size, _SPARE_BYTES)
         with suppress(NotEnoughMemory):
             return self._make(max(size + spare, self._least_size))

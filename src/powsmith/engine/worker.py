@@ -70,7 +70,7 @@ class Worker:
         self._paused: dict[Program, Batch] = {}  # Memory-hard batches between their turns.
         self._last_end = self._last_seconds = 0.0  # Of a launch.
         self._cramped_until = 0.0
-        self._suspects: WeakSet[Search[Any]] = WeakSet()  # They were in a launch that did not fit.
+        self._suspects: WeakSet[Search[Any]] = WeakSet()  # Their last launch did not fit.
         self._easiest_first = True
         self.thread = in_background(self._run, device.name, gpu=not device.is_host)
 
@@ -335,6 +335,7 @@ class Worker:
             portions = [] if outcomes is None else batch.claim()
         if portions and outcomes:
             for portion, outcome in zip(portions, outcomes, strict=True):
+                self._suspects.discard(portion.search)
                 self.report(portion, outcome)
             batch.note_speed(portions, outcomes)
             if batch.loaded:

@@ -134,7 +134,10 @@ class Stream(Generic[Find]):
                 try:
                     if nonces := self._nonces_to_scan(job):
                         self._ahead += engine.find_all(job, timeout, nonces=nonces)
-                    solution = self._ahead.popleft() if self._ahead else engine.find(job, timeout, **options)
+                    if self._ahead:
+                        solution = self._ahead[0]
+                    else:
+                        solution = engine.find(job, self._time_left(), **options)
                 except NoSolution:
                     solution = None
                 yield from self._settle(job, solution)
@@ -153,7 +156,7 @@ class Stream(Generic[Find]):
                         if nonces := self._nonces_to_scan(job):
                             self._ahead += await engine.scan(job, nonces=nonces)
                         if self._ahead:
-                            solution = self._ahead.popleft()
+                            solution = self._ahead[0]
                         else:
                             solution = await engine.solve(job, check_on=call, **options)
                 except NoSolution:
@@ -191,9 +194,12 @@ class Stream(Generic[Find]):
         """
         if self._ahead or not self._seeded or self._best or job.rows > 1:
             return None
-        seconds = max(time.monotonic() - self._started, _AHEAD_SECONDS)
-        finds = min(self._left, self._found * _AHEAD_SECONDS / seconds)
-        return self._nonces_left(job)[: math.ceil(finds * self.expected)] if finds >= _LEAST_AHEAD else None
+        seconds = max(time.monotonic() - self._started, _AHEAD_SECONDS)  # Or luck would set the rate.
+        reading_rate = self._found / seconds
+        finds = min(self._left, reading_rate * _AHEAD_SECONDS)
+        if finds < _LEAST_AHEAD:
+            return None
+        return self._nonces_left(job)[: math.ceil(finds * self.expected)]
 
     def _settle(self, job: Job, solution: Solution | None) -> list[Find]:
         """The solution as a find, if it is one. Its digest is the host's own."""
@@ -206,6 +212,8 @@ class Stream(Generic[Find]):
                 self._wanted = better
             elif self._best:
                 self._left = 0
+        if self._ahead:  # Only now, so that Ctrl-C in the lines above loses nothing.
+            del self._ahead[0]
         if self._seeded and solution and job.rows == 1 and solution.nonce + 1 < job.puzzle.nonces:
             self._nonce = solution.nonce + 1
         else:
