@@ -127,8 +127,8 @@ async def read(stream):
 
 def test_no_random_gives_the_lowest_salts_with_none_left_out(scans):
     salts_in_order = (oracle.raw(ME) + bytes(3) + n.to_bytes(8, "little") + b"\0" for n in itertools.count())
-    wanted = (salt for salt in salts_in_order if oracle.eip55(oracle.create2(salt)).startswith("0xA"))
-    stream = create2(caller=ME, starts_with="A", case_sensitive=True).stream(60, seed=0)
+    wanted = (salt for salt in salts_in_order if oracle.eip55(oracle.create2(salt)).startswith("0xAb"))
+    stream = create2(caller=ME, starts_with="Ab", case_sensitive=True).stream(60, seed=0)
     finds = [*itertools.islice(stream, 7), *itertools.islice(stream, 7)]
     blocking_scans = len(scans)
     finds += asyncio.run(read(stream))
