@@ -11,7 +11,7 @@ from powsmith.engine.areas import Area
 from powsmith.errors import DeviceError, NotEnoughMemory
 from powsmith.kernels.launch import LaunchArrays
 from tests.devices.support import assert_healthy, program_of
-from tests.engine.fakes import job, lying, nonces_of, solving
+from tests.engine.fakes import job, lying, nonces_of, padded, solving
 from tests.support import absent, wait_until
 
 WANTED, NONCES = job(300), range(2**32 - 1501, 2**32 + 1500)
@@ -77,8 +77,7 @@ def test_a_large_launch_follows_several_small_ones(idle):
 
 
 def test_a_launch_that_does_not_fit_ends_only_its_search_and_leaks_nothing(card, idle):
-    large = job(300)
-    large.test.data += bytes(5 << 20)
+    large = padded(5 << 20)
     card.most_pinned = 4 << 20
     with pytest.raises(NotEnoughMemory):
         idle.scan(large, nonces=NONCES).wait(60)
@@ -99,8 +98,7 @@ def test_a_full_card_searches_with_the_one_slot_that_it_has(card, idle):
 
 
 def test_a_job_that_only_just_fits(card, idle):
-    large = job(300)
-    large.test.data += bytes(3 << 20)
+    large = padded(3 << 20)
     card.most_pinned = (3 << 20) + (900 << 10)
     assert nonces_of(idle.scan(large, nonces=NONCES).wait(60)) == SOLVING
 
@@ -121,8 +119,7 @@ def test_a_failed_launch_leaks_nothing(card, idle):
 
 
 def test_a_large_slot_is_given_up_for_a_small_launch(card, idle):
-    large = job(300)
-    large.test.data += bytes(20 << 20)
+    large = padded(20 << 20)
     for each in large, WANTED:
         assert nonces_of(idle.scan(each, nonces=NONCES).wait(60)) == SOLVING
     assert max(card.held.values()) < 20 << 20

@@ -48,6 +48,13 @@ def job(expected=None, root=ROOT, pad_lines=0):
     return Job(WITH_PAD if pad_lines else plain.puzzle, root, plain.target, plain.check, pad_lines=pad_lines)
 
 
+def padded(size):
+    """`job(300)`, with a condition that takes so many bytes more of a launch."""
+    large = job(300)
+    large.test.data += bytes(size)
+    return large
+
+
 def value(work, root=ROOT):
     return int.from_bytes(oracles.nano(root, work), "little")
 

@@ -5,7 +5,7 @@ import pytest
 from powsmith.devices import Run
 from powsmith.engine import Engine, scheduler, worker
 from powsmith.errors import NotEnoughMemory
-from tests.engine.fakes import A, Fake, FakeModule, job, nonces_of, roots_from_now, silent, solving
+from tests.engine.fakes import Fake, FakeModule, job, nonces_of, padded, roots_from_now, silent, solving
 from tests.support import wait_until
 
 
@@ -42,12 +42,6 @@ class SmallModule(FakeModule):
             device.in_flight -= 1
 
         return Run(wait, run.stop)
-
-
-def padded(size):
-    large = job(300, A)
-    large.test.data += bytes(size)
-    return large
 
 
 @pytest.mark.parametrize("late", [False, True])
